@@ -1,0 +1,103 @@
+/* fp8ref: bit-exact minifloats. Bits in, bits and flags out; no global state. */
+#ifndef FP8REF_H
+#define FP8REF_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Where NaN and Inf sit. */
+typedef enum {
+    FP8REF_SPECIALS_IEEE,   /* the top exponent: Inf, then NaNs */
+    FP8REF_SPECIALS_FN,     /* no Inf; the all-ones magnitude is NaN */
+    FP8REF_SPECIALS_FNUZ,   /* no Inf; NaN takes the place of -0 */
+    FP8REF_SPECIALS_NONE,   /* every code is a number */
+    FP8REF_SPECIALS_P3109E, /* P3109 extended: one NaN, one zero, and Inf */
+    FP8REF_SPECIALS_P3109F  /* P3109 finite: one NaN and one zero */
+} fp8ref_specials;
+
+/* What the codes with exponent field 0 mean. */
+typedef enum {
+    FP8REF_BOTTOM_SUBNORMAL,
+    FP8REF_BOTTOM_ZERO,  /* they are all zero */
+    FP8REF_BOTTOM_NORMAL /* an ordinary binade, so the format has no zero */
+} fp8ref_bottom;
+
+typedef struct {
+    int exponent_bits;
+    int mantissa_bits;
+    int bias;
+    fp8ref_specials specials;
+    fp8ref_bottom bottom;
+    bool is_unsigned;
+    uint64_t max_code; /* larger results overflow; 0 stands for the largest finite code */
+} fp8ref_format;
+
+typedef enum {
+    FP8REF_NEAREST_EVEN,
+    FP8REF_NEAREST_AWAY,
+    FP8REF_NEAREST_ZERO,
+    FP8REF_TOWARD_ZERO,
+    FP8REF_TOWARD_POSITIVE,
+    FP8REF_TOWARD_NEGATIVE,
+    FP8REF_TO_ODD,
+    FP8REF_STOCHASTIC_A,
+    FP8REF_STOCHASTIC_B,
+    FP8REF_STOCHASTIC_C
+} fp8ref_rounding;
+
+typedef enum {
+    FP8REF_SATURATE_NONE,
+    FP8REF_SATURATE_ALL,      /* overflow and Inf clamp */
+    FP8REF_SATURATE_PROPAGATE /* overflow clamps, Inf does not */
+} fp8ref_saturation;
+
+typedef enum { FP8REF_FLUSH_NONE, FP8REF_FLUSH_BEFORE, FP8REF_FLUSH_AFTER } fp8ref_flush;
+
+typedef enum {
+    FP8REF_NAN_DEFAULT, /* the format's quiet NaN, with the operand's sign */
+    FP8REF_NAN_FIXED,   /* `nan` */
+    FP8REF_NAN_SIGNED   /* `nan`, with the operand's sign */
+} fp8ref_nan_rule;
+
+/* All zeros is IEEE 754's default: nearest-even, gradual underflow, tininess after rounding. */
+typedef struct {
+    fp8ref_rounding rounding;
+    fp8ref_saturation saturate;
+    fp8ref_flush flush;
+    bool flush_inputs;
+    bool tininess_before;
+    bool ignore_sign; /* an unsigned format takes the magnitude, and clamps a zero that it lacks */
+    bool quiet_fp8;   /* no NaN of 8 bits or fewer signals */
+    fp8ref_nan_rule nan_rule;
+    uint64_t nan;
+    int random_bits; /* 1 to 64 in the stochastic modes */
+} fp8ref_mode;
+
+enum {
+    /* IEEE 754's flags, in the order of TestFloat and RISC-V. */
+    FP8REF_INEXACT = 1,
+    FP8REF_UNDERFLOW = 2,
+    FP8REF_OVERFLOW = 4,
+    FP8REF_DIVIDE_BY_ZERO = 8,
+    FP8REF_INVALID = 16,
+    /* With one of these set there is no result. */
+    FP8REF_ERROR_NO_NAN = 0x100, /* the result is NaN, and neither format nor mode has a code */
+    FP8REF_ERROR_CODE = 0x200,   /* an operand is wider than its format */
+    FP8REF_ERROR_RANDOM = 0x400, /* `random` is wider than random_bits */
+    FP8REF_ERRORS = 0xFF00
+};
+
+typedef struct {
+    uint64_t code;
+    unsigned flags;
+} fp8ref_result;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,95 @@
+/* What an instruction set provides, and the constants that its kernels work from.
+ *
+ * A kernel takes whole vectors from the front of its arrays and returns how many elements it has
+ * done. It stops early at a vector that it cannot decide, such as one with an error in it; the
+ * scalar routine takes that vector, and the kernel is called again. */
+#ifndef FP8REF_KERNELS_H
+#define FP8REF_KERNELS_H
+
+#include "layout.h"
+
+enum { MAX_VECTOR_BYTES = 64 };
+
+/* Native floats to codes. Exponents are biased as in the source; pairs are indexed by sign. */
+typedef struct {
+    fp8ref_native source;
+    int lane_bits; /* 8, 16 or 32 */
+    int code_size;
+    int mantissa_bits;
+    uint32_t min_exponent; /* of the target's smallest normal, and at least 1 */
+    uint32_t max_exponent; /* of the last binade that may hold a finite result */
+    uint32_t code_offset;
+    uint32_t max_code;
+    uint32_t sign_bit;
+    uint32_t overflow[2], infinity[2], nan[2], zero[2], negative;
+
+    /* Round up when the dropped bits exceed the threshold, inverted as these masks say. */
+    uint32_t threshold, invert_if_odd, invert_if_negative;
+    bool stochastic;
+    uint32_t doubt; /* a stochastic sum this near to a carry depends on bits beyond the lane */
+
+    bool plain; /* nearest-even, and nothing below is out of the ordinary */
+    fp8ref_bottom bottom;
+    fp8ref_flush flush;
+    bool flush_inputs, tininess_before, negative_zero, ignore_sign, p3109;
+    bool below_source; /* the target has normal values among the source's subnormals */
+    bool decline_nan, decline_invalid;
+} fp8ref_encoder;
+
+/* Codes of one byte to the top 16 bits of a native float, the rest being zero:
+ * (magnitude << shift) + offset + correction. Tables hold low bytes, then high bytes. */
+typedef struct {
+    int shift;
+    uint16_t offset;
+    uint8_t first[2][16];       /* corrections for the first 16 magnitudes */
+    uint8_t special[2][2][16]; /* for NaN and Inf, by sign and the code's last four bits */
+} fp8ref_byte_decoder;
+
+/* Codes to native floats, exactly. Pairs are indexed by sign. */
+typedef struct {
+    fp8ref_layout source;
+    int float_size;
+    bool flush_inputs;
+    bool by_bytes;
+    fp8ref_byte_decoder bytes;
+    /* Without `by_bytes`, to float32 or to the high word of a float64. */
+    uint32_t infinity[2], nan[2], signalling;
+    bool decline_special;
+} fp8ref_decoder;
+
+typedef struct {
+    const char *name;
+    bool (*supported)(void);
+    size_t vector_bytes; /* 0 for the scalar target, which has no encode or decode */
+    size_t (*encode)(const fp8ref_encoder *, const void *floats, const void *addends, void *codes,
+                     uint8_t *flags, size_t count);
+    size_t (*decode)(const fp8ref_decoder *, const void *codes, void *floats, size_t count);
+    /* Random integers to what `encode` adds to the dropped bits. False if one is too wide. */
+    bool (*addends)(const fp8ref_mode *, const void *random, int random_size, void *addends,
+                    int lane_bits, size_t count);
+    /* Philox4x32-10 blocks of 16 bytes, from counter `first`, in a multiple of PHILOX_BATCH. */
+    void (*philox)(const uint64_t seed[2], uint64_t first, void *blocks, size_t count);
+} fp8ref_target;
+
+enum { PHILOX_BATCH = 16 };
+
+/* The targets that this CPU can run, best first; NULL after the last, which is "scalar". */
+const fp8ref_target *fp8ref_target_at(int index);
+
+/* Bytes `first` onward of the seed's Philox stream. */
+void fp8ref_random_bytes(const fp8ref_target *target, const uint64_t seed[2], uint64_t first,
+                         uint8_t *bytes, size_t count);
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define FP8REF_HAS_AVX2
+extern const fp8ref_target fp8ref_avx2;
+#endif
+
+/* These are false where no kernel fits. */
+bool fp8ref_plan_encoder(fp8ref_encoder *encoder, fp8ref_native source, const fp8ref_layout *target,
+                         const fp8ref_mode *mode, bool flags);
+/* With `signalling`, a signalling NaN stays one, for an encoder that follows to notice. */
+bool fp8ref_plan_decoder(fp8ref_decoder *decoder, const fp8ref_layout *source, fp8ref_native target,
+                         const fp8ref_mode *mode, bool signalling);
+
+#endif

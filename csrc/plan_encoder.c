@@ -1,0 +1,102 @@
+/* Constants for the encode kernel. Special results are whatever the scalar routine says. */
+#include "kernels.h"
+#include "number.h"
+
+static int clamp(int value, int lowest, int highest) {
+    return value < lowest ? lowest : value > highest ? highest : value;
+}
+
+/* The narrowest lanes that hold a code, and a significand with its guard and sticky bits. */
+static int choose_lane_bits(const fp8ref_layout *source, const fp8ref_layout *target,
+                            const fp8ref_mode *mode) {
+    int min_exponent = target->min_exponent + source->bias;
+    /* Judging tininess takes one bit more, which a subnormal source has not gained by shifting. */
+    int precision = 1 + target->mantissa_bits + 2 + (min_exponent == 1);
+    /* With few bits to spare, too many stochastic sums would be in doubt. */
+    if (is_stochastic(mode))
+        precision += 8;
+
+    for (int bits = 8; bits <= 32; bits *= 2) {
+        bool unpacks = bits >= source->exponent_bits && bits <= source->bits;
+        if (unpacks && bits >= target->bits && bits >= precision && (bits > 8 || min_exponent < 256))
+            return bits;
+    }
+    return 0;
+}
+
+static void plan_rounding(fp8ref_encoder *k, const fp8ref_mode *mode) {
+    uint32_t half = (uint32_t)1 << (k->lane_bits - 1), all = UINT32_MAX;
+    /* Inverting turns `half` into half - 1, which sends ties up, and swaps always with never. */
+    const uint32_t rules[][3] = {
+        [FP8REF_NEAREST_EVEN] = {half, all, 0},  [FP8REF_NEAREST_AWAY] = {half - 1, 0, 0},
+        [FP8REF_NEAREST_ZERO] = {half, 0, 0},    [FP8REF_TOWARD_ZERO] = {all, 0, 0},
+        [FP8REF_TOWARD_POSITIVE] = {0, 0, all},  [FP8REF_TOWARD_NEGATIVE] = {all, 0, all},
+        [FP8REF_TO_ODD] = {0, all, 0},
+    };
+    if (!k->stochastic) {
+        k->threshold = rules[mode->rounding][0];
+        k->invert_if_odd = rules[mode->rounding][1];
+        k->invert_if_negative = rules[mode->rounding][2];
+    } else if (1 + k->mantissa_bits + mode->random_bits + 3 > k->lane_bits) {
+        /* The sticky bit's weight among the dropped bits, and the addend's own truncation. */
+        k->doubt = ((uint32_t)2 << k->mantissa_bits) + 2;
+    }
+}
+
+static uint32_t code_for(fp8ref_number x, const fp8ref_layout *target, const fp8ref_mode *mode,
+                         bool *fails) {
+    fp8ref_result result = fp8ref_round_pack(target, mode, x, 0);
+    *fails |= (result.flags & FP8REF_ERRORS) != 0;
+    return (uint32_t)result.code;
+}
+
+static void plan_specials(fp8ref_encoder *k, const fp8ref_layout *target, const fp8ref_mode *mode) {
+    for (int sign = 0; sign < 2; sign++) {
+        fp8ref_number huge = scaled_integer(sign, (wide){0, 1}, 1 << 20);
+        bool *invalid = &k->decline_invalid;
+        k->overflow[sign] = code_for(huge, target, mode, invalid);
+        k->infinity[sign] = code_for(special_number(KIND_INFINITE, sign), target, mode, invalid);
+        k->zero[sign] = code_for(special_number(KIND_ZERO, sign), target, mode, invalid);
+        k->nan[sign] = code_for(special_number(KIND_NAN, sign), target, mode, &k->decline_nan);
+    }
+    k->negative = k->overflow[1];
+}
+
+bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_layout *target,
+                         const fp8ref_mode *mode, bool flags) {
+    fp8ref_layout source = fp8ref_native_layout(native);
+    int lane_bits = choose_lane_bits(&source, target, mode);
+    if (!lane_bits)
+        return false;
+
+    int m = target->mantissa_bits;
+    int min_exponent = target->min_exponent + source.bias;
+    int max_exponent = binade_of(target, target->max_code) + source.bias;
+    int binades_below_source = min_exponent < 1 ? 1 - min_exponent : 0;
+    *k = (fp8ref_encoder){
+        .source = native,
+        .lane_bits = lane_bits,
+        .code_size = target->size,
+        .mantissa_bits = m,
+        .min_exponent = (uint32_t)(min_exponent + binades_below_source),
+        .max_exponent = (uint32_t)clamp(max_exponent, 0, 2 * source.bias),
+        .code_offset = (uint32_t)(binades_below_source - (target->bottom == FP8REF_BOTTOM_NORMAL))
+                       << m,
+        .max_code = (uint32_t)target->max_code,
+        .sign_bit = (uint32_t)target->sign_bit,
+        .stochastic = is_stochastic(mode),
+        .bottom = target->bottom,
+        .flush = mode->flush,
+        .flush_inputs = mode->flush_inputs,
+        .tininess_before = mode->tininess_before,
+        .negative_zero = target->negative_zero,
+        .ignore_sign = mode->ignore_sign && !target->sign_bit,
+        .p3109 = target->p3109,
+        .below_source = binades_below_source > 0,
+    };
+    plan_rounding(k, mode);
+    plan_specials(k, target, mode);
+    k->plain = mode->rounding == FP8REF_NEAREST_EVEN && !flags && !k->flush && !k->flush_inputs &&
+               k->sign_bit && !k->below_source && k->bottom == FP8REF_BOTTOM_SUBNORMAL;
+    return true;
+}

@@ -1,0 +1,147 @@
+/* Codes to native floats, exactly: unpack.c in vector lanes. */
+#include "lanes.h"
+
+/* Stores lanes of `bits` as the top of floats that are twice as wide. */
+INLINE char *store_doubled(char *floats, int bits, u8v top) {
+    pair wider = zip(bits, top, (u8v){0});
+    store(floats, wider.low);
+    store(floats + VECTOR_BYTES, wider.high);
+    return floats + 2 * VECTOR_BYTES;
+}
+
+INLINE char *store_top_16(char *floats, int float_size, u8v top) {
+    if (float_size == 2) {
+        store(floats, top);
+        return floats + VECTOR_BYTES;
+    }
+    if (float_size == 4)
+        return store_doubled(floats, 16, top);
+    pair words = zip(16, top, (u8v){0});
+    return store_doubled(store_doubled(floats, 32, words.low), 32, words.high);
+}
+
+#define LANE_BITS 8
+
+INLINE size_t decode_bytes(const fp8ref_decoder *plan, int float_size, const uint8_t *codes,
+                           char *floats, size_t count) {
+    const fp8ref_layout source = plan->source;
+    const fp8ref_byte_decoder k = plan->bytes;
+    const lanes first_low = repeat_table(k.first[0]), first_high = repeat_table(k.first[1]);
+    /* A NaN in the place of -0 is not above top_finite. */
+    const lanes lone_nan = all(source.nan);
+    const lanes has_lone_nan = all(source.nan && !source.negative_zero ? 0xFF : 0);
+    const lanes stray_bits = all(~low_bits(source.bits));
+    size_t i = 0;
+    for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
+        lanes code = scatter(float_size, load(codes + i));
+        lanes magnitude = code & (lane)source.magnitude_mask;
+        lanes positive = equal(code, magnitude);
+        lanes low = look_up(first_low, 0, magnitude);
+        lanes high = look_up(first_high, 0, magnitude) ^ (~positive & TOP_BIT);
+
+        lanes special = excess(magnitude, all(source.top_finite));
+        special |= equal(code, lone_nan) & has_lone_nan;
+        if (__builtin_expect(any(special | (code & stray_bits)), 0)) {
+            if (any(code & stray_bits))
+                break;
+            lanes patch[2], index = magnitude & 15, ordinary = equal(special, 0);
+            for (int byte = 0; byte < 2; byte++)
+                patch[byte] = choose(positive, look_up(repeat_table(k.special[0][byte]), 0, index),
+                                     look_up(repeat_table(k.special[1][byte]), 0, index));
+            low = choose(ordinary, low, patch[0]);
+            high = choose(ordinary, high, patch[1]);
+        }
+
+        pair linear = zip(8, all(0), magnitude), correction = zip(8, high, low);
+        u16v first = (u16v)shift_all_left(16, linear.low, k.shift) + (u16v)correction.low;
+        u16v second = (u16v)shift_all_left(16, linear.high, k.shift) + (u16v)correction.high;
+        floats = store_top_16(floats, float_size, (u8v)(first + k.offset));
+        floats = store_top_16(floats, float_size, (u8v)(second + k.offset));
+    }
+    return i;
+}
+
+#undef LANE_BITS
+#define LANE_BITS 32
+
+INLINE lanes special_words(const fp8ref_decoder *k, lanes code, lanes magnitude) {
+    lanes negative = ~equal(code, magnitude);
+    lanes nan = k->source.p3109 ? all(k->nan[0]) : by_sign(negative, k->nan);
+    if (k->signalling != k->nan[0]) {
+        lanes signals = above(all(k->source.nan), magnitude) & above(magnitude, all(k->source.infinity));
+        if (k->source.specials == FP8REF_SPECIALS_IEEE)
+            nan = choose(signals, k->signalling | (negative & TOP_BIT), nan);
+    }
+    if (!k->source.infinity)
+        return nan;
+    return choose(equal(magnitude, (lane)k->source.infinity), by_sign(negative, k->infinity), nan);
+}
+
+/* Converting a significand to float32 normalises it. That is exact, so it neither depends on the
+ * CPU's floating-point state nor changes it. */
+INLINE size_t decode_words(const fp8ref_decoder *plan, int code_size, int float_size,
+                           const char *codes, char *floats, size_t count) {
+    const fp8ref_decoder k = *plan;
+    const int m = k.source.mantissa_bits;
+    const int point = float_size == 4 ? 23 : 20, bias = float_size == 4 ? 127 : 1023;
+    const lane lowest_field = k.source.bottom != FP8REF_BOTTOM_NORMAL;
+    const lane rebias = (lane)(bias - 127 - k.source.bias - m) << point;
+    const bool subnormals = k.source.bottom == FP8REF_BOTTOM_SUBNORMAL && !k.flush_inputs;
+    const lanes first_nonzero = all(lowest_field << (subnormals ? 0 : m));
+    /* Magnitudes below this one are subnormal floats, which are left to the scalar routine. */
+    const bool reaches_subnormals = k.source.min_exponent - m < 1 - bias;
+    const bool has_lone_nan = k.source.nan && !k.source.negative_zero;
+    const lanes stray_bits = all(~low_bits(k.source.bits));
+    size_t i = 0;
+    for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
+        lanes code = load_widened(codes + i * (size_t)code_size, code_size);
+        code = (lanes)scatter(float_size / 4, (u8v)code);
+        lanes magnitude = code & (lane)k.source.magnitude_mask;
+        lanes field = greater(magnitude >> all(m), all(lowest_field));
+        lanes significand = magnitude + ((lane)1 << m) - (field << all(m));
+        lanes normalised = (lanes)__builtin_convertvector((signed_lanes)significand, f32v);
+        lanes nonzero = equal(greater(magnitude, first_nonzero), magnitude);
+        lanes high = (normalised >> (23 - point)) + (field << point) + rebias;
+        lanes low = normalised << 29 & nonzero;
+
+        lanes special = excess(magnitude, all(k.source.top_finite)), declined = code & stray_bits;
+        if (has_lone_nan)
+            special |= equal(code, (lane)k.source.nan);
+        if (reaches_subnormals)
+            declined |= nonzero & (lanes)((signed_lanes)high < 1 << point) & equal(special, 0);
+        high = (high & nonzero) | (~equal(code, magnitude) & TOP_BIT);
+        if (__builtin_expect(any(special | declined), 0)) {
+            if (k.decline_special || any(declined))
+                break;
+            high = choose(equal(special, 0), high, special_words(&k, code, magnitude));
+            low &= equal(special, 0);
+        }
+
+        pair doubles = zip(32, (u8v)high, (u8v)low);
+        store(floats + i * (size_t)float_size, float_size == 4 ? (u8v)high : doubles.low);
+        if (float_size == 8)
+            store(floats + i * 8 + VECTOR_BYTES, doubles.high);
+    }
+    return i;
+}
+
+#undef LANE_BITS
+
+INLINE size_t decode_to(const fp8ref_decoder *k, int float_size, const void *codes, void *floats,
+                        size_t count) {
+    if (float_size == 2 || k->by_bytes)
+        return decode_bytes(k, float_size, codes, floats, count);
+    switch (k->source.size) {
+        case 1: return decode_words(k, 1, float_size, codes, floats, count);
+        case 2: return decode_words(k, 2, float_size, codes, floats, count);
+        default: return decode_words(k, 4, float_size, codes, floats, count);
+    }
+}
+
+static size_t decode(const fp8ref_decoder *k, const void *codes, void *floats, size_t count) {
+    switch (k->float_size) {
+        case 2: return decode_to(k, 2, codes, floats, count);
+        case 4: return decode_to(k, 4, codes, floats, count);
+        default: return decode_to(k, 8, codes, floats, count);
+    }
+}

@@ -1,0 +1,29 @@
+/* Vector types, for the VECTOR_BYTES that a target has defined. */
+#include <stdint.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define VECTOR __attribute__((vector_size(VECTOR_BYTES)))
+
+typedef uint8_t u8v VECTOR;
+typedef uint16_t u16v VECTOR;
+typedef uint32_t u32v VECTOR;
+typedef uint64_t u64v VECTOR;
+typedef int8_t i8v VECTOR;
+typedef int16_t i16v VECTOR;
+typedef int32_t i32v VECTOR;
+typedef float f32v VECTOR;
+
+/* Two vectors of any lane width: the halves of wider lanes, or the two sides of a shift. */
+typedef struct {
+    u8v high, low;
+} pair;
+
+INLINE u8v load(const void *source) {
+    u8v v;
+    __builtin_memcpy(&v, source, sizeof v);
+    return v;
+}
+
+INLINE void store(void *destination, u8v v) {
+    __builtin_memcpy(destination, &v, sizeof v);
+}

@@ -1,0 +1,94 @@
+# The C core's declarations.
+from libc.stdint cimport uint8_t, uint64_t
+
+
+cdef extern from "loop.h" nogil:
+    ctypedef int fp8ref_specials
+    ctypedef int fp8ref_bottom
+    ctypedef int fp8ref_rounding
+    ctypedef int fp8ref_saturation
+    ctypedef int fp8ref_flush
+    ctypedef int fp8ref_nan_rule
+
+    ctypedef struct fp8ref_format:
+        int exponent_bits, mantissa_bits, bias
+        fp8ref_specials specials
+        fp8ref_bottom bottom
+        bint is_unsigned
+        uint64_t max_code
+
+    ctypedef struct fp8ref_mode:
+        fp8ref_rounding rounding
+        fp8ref_saturation saturate
+        fp8ref_flush flush
+        bint flush_inputs, tininess_before, ignore_sign, quiet_fp8
+        fp8ref_nan_rule nan_rule
+        uint64_t nan
+        int random_bits
+
+    ctypedef struct fp8ref_result:
+        uint64_t code
+        unsigned flags
+
+    enum:
+        FP8REF_ERROR_NO_NAN, FP8REF_ERROR_CODE, FP8REF_ERROR_RANDOM
+
+    ctypedef struct fp8ref_layout:
+        int size
+
+    fp8ref_layout fp8ref_layout_of(const fp8ref_format *)
+
+    ctypedef struct wide:
+        uint64_t high, low
+
+    ctypedef enum fp8ref_kind:
+        KIND_ZERO, KIND_FINITE, KIND_INFINITE, KIND_NAN, KIND_SIGNALLING
+
+    ctypedef struct fp8ref_number:
+        fp8ref_kind kind
+        bint negative
+
+    fp8ref_number scaled_integer(bint, wide, int)
+    fp8ref_number fp8ref_unpack(const fp8ref_layout *, const fp8ref_mode *, uint64_t)
+    fp8ref_number fp8ref_unpack_long_double(const void *, const fp8ref_mode *)
+
+    ctypedef struct fp8ref_target:
+        const char *name
+
+    const fp8ref_target *fp8ref_target_at(int)
+    void fp8ref_random_bytes(const fp8ref_target *, const uint64_t *, uint64_t, uint8_t *, size_t)
+
+    ctypedef enum fp8ref_source:
+        SOURCE_CODES, SOURCE_INT64, SOURCE_UINT64, SOURCE_LONG_DOUBLE, SOURCE_NUMBERS
+
+    ctypedef struct fp8ref_conversion:
+        int source_size
+        fp8ref_layout source_layout "from"
+        fp8ref_mode mode
+        bint decodes, encodes
+
+    void fp8ref_plan_conversion(
+        fp8ref_conversion *, const fp8ref_target *, fp8ref_source, const fp8ref_layout *,
+        const fp8ref_layout *, const fp8ref_mode *, int, bint)
+    fp8ref_result fp8ref_convert_code(
+        const fp8ref_layout *, const fp8ref_layout *, const fp8ref_mode *, uint64_t, uint64_t)
+
+    enum:
+        MAX_OPERANDS
+
+    ctypedef enum fp8ref_storage:
+        STORED_DIRECTLY, STORED_AS_INT64, STORED_AS_LONG_DOUBLE
+
+    ctypedef struct fp8ref_operand:
+        int size
+        fp8ref_storage storage
+
+    ctypedef struct fp8ref_loop:
+        unsigned (*run)(const fp8ref_loop *, char **, size_t) noexcept nogil
+        const void *plan
+        int inputs, outputs
+        fp8ref_operand operands[6]
+
+    unsigned fp8ref_run_loop(const fp8ref_loop *, char **, const ptrdiff_t *, size_t)
+    unsigned fp8ref_convert_once(const fp8ref_loop *, char **, size_t)
+    unsigned fp8ref_convert_twice(const fp8ref_loop *, char **, size_t)

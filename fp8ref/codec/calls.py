@@ -1,0 +1,152 @@
+"""What the public functions add to a ufunc: checked `out=`, masks, seeds and threads."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .dtypes import FORMAT_OF, DType, DTypes, native
+from .operands import Array, as_array, view_codes
+from .pieces import THREADED_FROM, RandomSource, count_workers, run_in_pieces
+from .planners import Planner
+from .seeds import DEFAULT_RANDOM_BITS, RandomLike, as_seed, random_bits
+from .ufuncs import ufunc_for
+
+Out: TypeAlias = Array | tuple[Array | None, ...] | None
+
+
+class Call:
+    """An elementwise operation with its formats and mode resolved, ready for arrays."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
+        self.ufunc = ufunc_for(planner)
+        self.stochastic = planner.mode.stochastic
+
+    @cached_property
+    def _seeded(self) -> "Call":
+        mode = self.planner.mode
+        mode = replace(mode, random_bits=mode.random_bits or DEFAULT_RANDOM_BITS)
+        return Call(replace(self.planner, mode=mode))
+
+    def __call__(
+        self,
+        operands: Sequence[Array],
+        out: Out,
+        workers: int | None,
+        rng: RandomLike = None,
+        random: ArrayLike | None = None,
+    ) -> Any:
+        if not self.stochastic:
+            if rng is not None or random is not None:
+                raise ValueError("rng and random need a stochastic rounding: rounding='stochastic'")
+            if out is None and workers in (None, 1) and all(map(_is_small_and_plain, operands)):
+                return self.ufunc(*operands)
+            return self._run(operands, out, workers, None)
+        if random is not None:
+            if rng is not None:
+                raise ValueError("give either rng or random, not both")
+            return self._run([*operands, as_array(random)], out, workers, None)
+
+        seed, bits = as_seed(rng), self.planner.mode.random_bits or DEFAULT_RANDOM_BITS
+        return self._seeded._run(
+            operands, out, workers, lambda start, count: random_bits(seed, count, bits, start)
+        )
+
+    def _run(
+        self, inputs: Sequence[Array], out: Out, workers: int | None, random: RandomSource | None
+    ) -> Any:
+        threads = count_workers(workers)
+        given = self._given_outputs(out)
+        masks = [np.ma.getmaskarray(array) for array in inputs if hasattr(array, "filled")]
+        # 1 is a valid value, code and random integer everywhere, so what is masked cannot raise.
+        inputs = [np.ma.filled(array, 1) for array in inputs] if masks else inputs
+        if masks and not all(array is None or hasattr(array, "filled") for array in given):
+            raise TypeError("the input is masked, so out must be a masked array too")
+
+        dtypes = tuple(native(array.dtype) for array in inputs)
+        dtypes += (np.dtype(np.uint64),) if random else ()
+        outputs = self._outputs(inputs, given, self.planner.signatures[self.planner.promote(dtypes)])
+        inputs = self._protected(inputs, [array for array in given if array is not None], random)
+        if random or (threads > 1 and outputs[0].size >= THREADED_FROM):
+            run_in_pieces(self.ufunc, inputs, outputs, random, threads)
+        else:
+            self.ufunc(*inputs, *outputs)
+
+        mask = reduce(np.logical_or, masks, np.zeros(outputs[0].shape, bool)) if masks else None
+        results = [_deliver(made, array, mask) for made, array in zip(outputs, given, strict=True)]
+        return tuple(results) if self.planner.flags else results[0]
+
+    def _given_outputs(self, out: Out) -> tuple[Array | None, ...]:
+        given = out if isinstance(out, tuple) else (out,)
+        if len(given) > self.ufunc.nout or not all(
+            array is None or isinstance(array, np.ndarray) for array in given
+        ):
+            raise TypeError("out must be an array or, with flags=True, a (result, flags) pair")
+        return given + (None,) * (self.ufunc.nout - len(given))
+
+    def _outputs(
+        self, inputs: Sequence[Array], given: Sequence[Array | None], dtypes: DTypes
+    ) -> list[Array]:
+        """Plain arrays to write to: views of those given, and new ones laid out like the input."""
+        shape = np.broadcast(*inputs, *(array for array in given if array is not None)).shape
+        largest = max(inputs, key=np.size)
+        outputs = []
+        for position, (array, dtype) in enumerate(zip(given, dtypes, strict=True)):
+            if array is None:
+                outputs.append(np.empty_like(largest, dtype, shape=shape))
+            elif array.shape != shape:
+                raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
+            else:
+                outputs.append(self._writable(np.asarray(array), dtype, is_flags=position > 0))
+        return outputs
+
+    def _writable(self, out: Array, dtype: DType, is_flags: bool) -> Array:
+        to, own = self.planner.to, native(out.dtype)
+        if dtype.kind == "u":
+            largest = 31 if is_flags else 2**to.bits - 1
+            if own.kind in "iu" and np.iinfo(own).max >= largest:
+                return out
+            if not is_flags and FORMAT_OF.get(own) == to:
+                return view_codes(out, to)
+        elif own == dtype:
+            return out
+        needed = "flags" if is_flags else f"{'codes' if dtype.kind == 'u' else 'values'} of {to}"
+        raise TypeError(f"out has dtype {out.dtype}, which cannot hold {needed}: use {dtype}")
+
+    def _protected(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], random: RandomSource | None
+    ) -> Sequence[Array]:
+        """The inputs, made safe from outputs that share their memory."""
+        shared = [[out for out in outputs if np.may_share_memory(x, out)] for x in inputs]
+        if not any(shared):
+            return inputs
+        # An error halfway through would leave the input half overwritten, so rehearse.
+        if self.planner.may_fail:
+            run_in_pieces(self.ufunc, inputs, [], random, 1)
+        return [
+            x if all(_same_elements(x, out) for out in outs) else x.copy()
+            for x, outs in zip(inputs, shared, strict=True)
+        ]
+
+
+def _is_small_and_plain(array: Array) -> bool:
+    return type(array) is np.ndarray and array.size < THREADED_FROM
+
+
+def _same_elements(a: Array, b: Array) -> bool:
+    def placement(x: Array) -> tuple[object, ...]:
+        return x.ctypes.data, x.shape, x.strides, x.itemsize
+
+    return placement(a) == placement(b)
+
+
+def _deliver(made: Array, given: Array | None, mask: Array | None) -> Any:
+    if given is not None:
+        if hasattr(given, "filled"):
+            given.mask = False if mask is None else mask  # type: ignore[attr-defined]
+        return given
+    return made[()] if mask is None else np.ma.masked_array(made, mask.copy())

@@ -1,0 +1,271 @@
+"""`Format`: a minifloat's description, and the limits that follow from it."""
+
+import operator
+from bisect import bisect_left
+from dataclasses import KW_ONLY, dataclass
+from fractions import Fraction
+from functools import cache, cached_property
+from numbers import Real
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from . import names
+
+SPECIALS = ("ieee", "fn", "fnuz", "none", "p3109e", "p3109f")
+
+
+def as_integer(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return operator.index(value)
+
+
+def as_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    """The choice that equals `value`, letter case aside."""
+    wanted = value.lower() if isinstance(value, str) else value
+    if isinstance(wanted, str | int | np.bool_) and wanted in choices:
+        return choices[choices.index(wanted)]
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+@dataclass(frozen=True, init=False)
+class Format:
+    """A binary floating-point format of 2 to 32 bits.
+
+    `specials` says where NaN and Inf sit, and sets the default bias. Without `subnormals`, the
+    codes with exponent 0 are all zero or, with `zero=False`, an ordinary binade. `max_value` lowers
+    the point at which results overflow; the codes above it still decode.
+
+    >>> Format(4, 3).max, Format(4, 3, specials="fn").max
+    (240.0, 448.0)
+    """
+
+    exponent_bits: int
+    mantissa_bits: int
+    bias: int
+    _: KW_ONLY
+    signed: bool
+    specials: str
+    subnormals: bool
+    zero: bool
+    max_value: float | None
+
+    def __init__(
+        self,
+        exponent_bits: int,
+        mantissa_bits: int,
+        bias: int | None = None,
+        *,
+        signed: bool = True,
+        specials: str = "ieee",
+        subnormals: bool = True,
+        zero: bool = True,
+        max_value: float | None = None,
+    ) -> None:
+        fields = vars(self)  # frozen, so ordinary assignment would be refused
+        fields["exponent_bits"] = as_integer("exponent_bits", exponent_bits)
+        fields["mantissa_bits"] = as_integer("mantissa_bits", mantissa_bits)
+        fields["specials"] = as_choice("specials", specials, SPECIALS)
+        for name, value in (("signed", signed), ("subnormals", subnormals), ("zero", zero)):
+            fields[name] = as_choice(name, value, (False, True))
+        self._check_shape()
+        default = names.default_bias(self.exponent_bits, self.specials)
+        fields["bias"] = default if bias is None else as_integer("bias", bias)
+        self._check_range()
+        fields["max_value"] = self._checked_max(max_value)
+        if self.bits > 32 and self._fields not in names.NAMES_OF:
+            raise ValueError(f"a format has 2 to 32 bits, not {self.bits}")
+
+    def _check_shape(self) -> None:
+        if self.exponent_bits < 1 or self.mantissa_bits < 0:
+            raise ValueError("a format needs exponent_bits >= 1 and mantissa_bits >= 0")
+        if not 2 <= self.bits <= 32 and (self.exponent_bits, self.mantissa_bits) != (11, 52):
+            raise ValueError(f"a format has 2 to 32 bits, not {self.bits}")
+        if self.specials == "fnuz" and not self.signed:
+            raise ValueError("specials='fnuz' keeps NaN in the sign bit; unsigned, use 'fn'")
+        if not self.zero and (self.subnormals or self.specials not in ("ieee", "fn", "none")):
+            raise ValueError("zero=False needs subnormals=False, and specials 'ieee', 'fn' or 'none'")
+
+    def _check_range(self) -> None:
+        if self.top_code < self._smallest_code:
+            raise ValueError("this format has no positive finite value: give it more bits")
+        top_field = max(self.top_code >> self.mantissa_bits, self.zero)
+        highest = top_field - self.bias - (self.top_code < self._smallest_normal_code)
+        lowest = self.min_exponent - self.mantissa_bits
+        if highest > 1023 or lowest < -1074:
+            raise ValueError(
+                f"with bias {self.bias}, values span 2**{lowest} to 2**{highest}; "
+                "they must fit float64, 2**-1074 to 2**1023"
+            )
+
+    def _checked_max(self, value: float | None) -> float | None:
+        if value is None:
+            return None
+        if not isinstance(value, Real):
+            raise TypeError(f"max_value must be a number, not {value!r}")
+        code = self._code_at_least(float(value))
+        if self.magnitude(code) != float(value):
+            raise ValueError(
+                f"max_value must be a positive value of the format, such as "
+                f"{float(self.magnitude(code))}, not {value!r}"
+            )
+        return None if code == self.top_code else float(value)
+
+    def _code_at_least(self, value: float) -> int:
+        codes = range(self._smallest_code, self.top_code)
+        return codes.start + bisect_left(codes, value, key=self.magnitude)
+
+    @property
+    def _fields(self) -> names.Fields:
+        return names.Fields(*(getattr(self, field) for field in names.Fields._fields))
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def name(self) -> str:
+        """Text that `get_format` turns back into this format."""
+        return names.spell(self._fields)
+
+    @property
+    def bits(self) -> int:
+        return self.signed + self.exponent_bits + self.mantissa_bits
+
+    @cached_property
+    def code_dtype(self) -> np.dtype[Any]:
+        """The smallest unsigned integer type that holds a code."""
+        return np.dtype(next(f"u{size}" for size in (1, 2, 4, 8) if self.bits <= 8 * size))
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any] | None:
+        """The NumPy or ml_dtypes type that has this format, if there is one."""
+        for name in names.NAMES_OF.get(self._fields, ())[1:2]:
+            if scalar_type := getattr(ml_dtypes, name, None) or getattr(np, name, None):
+                return np.dtype(scalar_type)
+        return None
+
+    # Codes.
+
+    @property
+    def p3109(self) -> bool:
+        return self.specials.startswith("p3109")
+
+    @property
+    def sign_bit(self) -> int:
+        """0 for an unsigned format."""
+        return self.signed << (self.bits - 1)
+
+    @property
+    def has_negative_zero(self) -> bool:
+        return self.signed and self.zero and self.specials in ("ieee", "fn", "none")
+
+    @property
+    def _ones(self) -> int:
+        return (1 << (self.exponent_bits + self.mantissa_bits)) - 1
+
+    @cached_property
+    def nan_code(self) -> int | None:
+        """The NaN that encoding gives by default, before any sign."""
+        if self.specials == "ieee":
+            quiet_bit = (1 << self.mantissa_bits) // 2
+            return self._ones + 1 - quiet_bit if quiet_bit else None
+        if self.specials == "none":
+            return None
+        return self.sign_bit if self.signed and self.specials != "fn" else self._ones
+
+    @cached_property
+    def inf_code(self) -> int | None:
+        if self.specials == "ieee":
+            return self._ones + 1 - (1 << self.mantissa_bits)
+        return self._ones - (not self.signed) if self.specials == "p3109e" else None
+
+    @cached_property
+    def top_code(self) -> int:
+        """The largest positive code that decodes to a number."""
+        specials = (code for code in (self.inf_code, self.nan_code) if code is not None)
+        return min(specials, default=self._ones + 1) - 1
+
+    @cached_property
+    def max_code(self) -> int:
+        """The code of `max`: `top_code`, unless `max_value` lowers it."""
+        return self.top_code if self.max_value is None else self._code_at_least(self.max_value)
+
+    @property
+    def _smallest_normal_code(self) -> int:
+        return self.zero << self.mantissa_bits
+
+    @property
+    def _smallest_code(self) -> int:
+        return 1 if self.subnormals else self._smallest_normal_code
+
+    # Values.
+
+    def magnitude(self, code: int) -> Fraction:
+        """The exact value of a code with no sign bit, read as an ordinary number."""
+        field, mantissa = divmod(code, 1 << self.mantissa_bits)
+        fraction = Fraction(mantissa, 1 << self.mantissa_bits)
+        if field > 0 or not self.zero:
+            return (1 + fraction) * Fraction(2) ** (field - self.bias)
+        return fraction * Fraction(2) ** self.min_exponent if self.subnormals else Fraction(0)
+
+    @property
+    def min_exponent(self) -> int:
+        """The exponent of the smallest normal value."""
+        return self.zero - self.bias
+
+    @cached_property
+    def max(self) -> float:
+        return float(self.magnitude(self.max_code))
+
+    @property
+    def min(self) -> float:
+        """The lowest finite value."""
+        return -self.max if self.signed else float(self.magnitude(0))
+
+    @property
+    def smallest_normal(self) -> float:
+        """Inf where that is beyond float64, as it may be in a format of subnormals alone."""
+        return float(Fraction(2) ** self.min_exponent) if self.min_exponent < 1024 else np.inf
+
+    @property
+    def smallest_subnormal(self) -> float:
+        """The smallest positive value, which is normal in a format without subnormals."""
+        return float(self.magnitude(self._smallest_code))
+
+    @property
+    def eps(self) -> float:
+        """The spacing of normal values, relative to the power of two below them."""
+        return float(Fraction(1, 1 << self.mantissa_bits))
+
+
+FormatLike: TypeAlias = Format | str | np.dtype[Any] | type
+
+
+@cache
+def _parse(text: str) -> Format:
+    return Format(**names.parse(text)._asdict())
+
+
+def get_format(spec: FormatLike) -> Format:
+    """The format for a name, a text form, a NumPy or ml_dtypes type, or a Format.
+
+    >>> get_format("E4M3,bias=11,specials=fnuz") == get_format(ml_dtypes.float8_e4m3b11fnuz)
+    True
+    """
+    if isinstance(spec, Format):
+        return spec
+    if isinstance(spec, str):
+        return _parse(spec)
+    if isinstance(spec, np.dtype | type):
+        return _parse(np.dtype(spec).name)
+    raise TypeError(f"a format is a name such as 'e4m3', a dtype or a Format, not {spec!r}")
+
+
+def named_formats() -> list[Format]:
+    """The catalogue, apart from the P3109 family, whose names follow a pattern."""
+    return [get_format(aliases[0]) for aliases in names.CATALOGUE]
+
+
+F32, F64 = get_format("f32"), get_format("f64")

@@ -1,0 +1,1 @@
+"""Checking other implementations, and this one."""

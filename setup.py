@@ -1,0 +1,25 @@
+"""Builds the extension. Everything else is in pyproject.toml."""
+
+import sys
+from glob import glob
+
+import numpy as np
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# Each instruction set names its own target in a pragma, so no flag here picks a CPU.
+FLAGS = ["/std:c11"] if sys.platform == "win32" else ["-std=c11", "-O3", "-fvisibility=hidden"]
+
+core = Extension(
+    "fp8ref._core",
+    sources=["fp8ref/_core.pyx", *sorted(glob("csrc/**/*.c", recursive=True))],
+    depends=sorted(glob("csrc/**/*.h", recursive=True)),
+    include_dirs=["csrc", np.get_include()],
+    define_macros=[
+        ("NPY_TARGET_VERSION", "NPY_2_0_API_VERSION"),
+        ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"),
+    ],
+    extra_compile_args=FLAGS,
+)
+
+setup(ext_modules=cythonize([core], build_dir="build"))

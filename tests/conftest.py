@@ -1,0 +1,16 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from fp8ref.targets import targets, using_target
+
+settings.register_profile(
+    "fp8ref", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("fp8ref")
+
+
+@pytest.fixture(params=targets())
+def target(request):
+    """Repeats a test on every instruction set that this CPU has."""
+    with using_target(request.param):
+        yield request.param

@@ -1,0 +1,123 @@
+"""Helpers and hypothesis strategies that several test files share."""
+
+from pathlib import Path
+
+import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
+
+import fp8ref as fp
+from fp8ref import oracle
+from fp8ref.formats import DETERMINISTIC, ROUNDINGS, SPECIALS, get_mode, named_formats
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT / "tests" / "data"
+NATIVE = [fp.get_format(name) for name in ("bf16", "f16", "f32", "f64")]
+ML_FORMATS = [fmt for fmt in named_formats() if fmt.dtype is not None and fmt not in NATIVE[1:]]
+
+
+def all_codes(fmt):
+    fmt = fp.get_format(fmt)
+    return np.arange(2**fmt.bits, dtype=fmt.code_dtype)
+
+
+def bits_of(array):
+    array = np.asarray(array)
+    return array.view(f"u{array.itemsize}")
+
+
+def assert_same(got, expected, inputs=None):
+    """Bit for bit, naming the first input that differs."""
+    got, expected = bits_of(got), bits_of(expected)
+    assert got.shape == expected.shape
+    if len(wrong := np.flatnonzero(got != expected)):
+        i = wrong[0]
+        where = f"index {i}" if inputs is None else f"input {bits_of(inputs).flat[i]:#x}"
+        raise AssertionError(
+            f"{len(wrong)} differ; at {where}, {got.flat[i]:#x} is not {expected.flat[i]:#x}"
+        )
+
+
+@st.composite
+def formats(draw, max_bits=32):
+    bits = draw(st.sampled_from([4, 6, 8, 8, 16]) | st.integers(2, 32))
+    signed = draw(st.sampled_from([True, True, False]))
+    magnitude_bits = min(bits, max_bits) - signed
+    exponent_bits = draw(st.integers(1, min(magnitude_bits, 11)))
+    usual_bias = 2 ** (exponent_bits - 1)
+    # Around the ends of the native types' ranges, the kernels change their plan.
+    edges = [edge + shift for edge in (15, 127, 1023) for shift in (-1, 0, 1, 2)]
+    bias = draw(
+        st.none()
+        | st.integers(usual_bias - 20, usual_bias + 20)
+        | st.sampled_from([*edges, *(2**exponent_bits - edge for edge in edges)])
+        | st.integers(-1030, 1080)
+    )
+    subnormals, zero = draw(st.sampled_from([(True, True)] * 3 + [(False, True), (False, False)]))
+    shape = (exponent_bits, magnitude_bits - exponent_bits, bias)
+    options = {"specials": draw(st.sampled_from(SPECIALS)), "subnormals": subnormals, "zero": zero}
+    try:
+        fmt = fp.Format(*shape, signed=signed, **options)
+        if draw(st.integers(0, 5)) == 5:
+            lower = float(fmt.magnitude(draw(st.integers(0, fmt.top_code))))
+            fmt = fp.Format(*shape, signed=signed, max_value=lower, **options)
+    except ValueError:
+        assume(False)
+    return fmt
+
+
+@st.composite
+def modes(draw, fmt, stochastic=True):
+    """Keywords for results in `fmt`, with a `nan` wherever one could be needed."""
+    if fmt.nan_code is not None and draw(st.integers(0, 7)) == 0:
+        return {}
+    rounding = draw(st.sampled_from(ROUNDINGS if stochastic else DETERMINISTIC))
+    nans = st.integers(0, 2**fmt.bits - 1)
+    keywords = {
+        "rounding": rounding,
+        "saturate": draw(st.sampled_from([False, True, "propagate"])),
+        "flush": fmt.zero and draw(st.sampled_from([False, False, "before", "after"])),
+        "flush_inputs": draw(st.sampled_from([False, False, True])),
+        "tininess": draw(st.sampled_from(["after", "before"])),
+        "nan": draw(nans if fmt.nan_code is None else st.none() | nans),
+    }
+    if rounding not in DETERMINISTIC:
+        keywords["random_bits"] = draw(st.sampled_from([1, 2, 8, 16, 32, 64]) | st.integers(1, 64))
+    return keywords
+
+
+def edge_codes(fmt, rng, count):
+    """Codes of `fmt`: the ends of its ranges, its specials, and some at random."""
+    normal = 1 << fmt.mantissa_bits
+    landmarks = [0, normal // 2, normal, fmt.max_code, fmt.top_code, fmt.nan_code or 0]
+    codes = [code + step for code in landmarks for step in (-1, 0, 1, 2)]
+    codes += rng.integers(0, fmt.top_code, count, endpoint=True).tolist()
+    return [code % 2**fmt.bits ^ fmt.sign_bit * int(rng.integers(2)) for code in codes]
+
+
+def hard_inputs(source, fmt, rng, count=12):
+    """Codes of `source` on and beside the values, ties and quarter points of `fmt`, shuffled."""
+    codes = edge_codes(source, rng, count)
+    truncate = get_mode(source, rounding="toward_zero", saturate=True, nan=0)
+    for code in edge_codes(fmt, rng, count):
+        low, high = (fmt.magnitude((code & ~fmt.sign_bit) + step) for step in (0, 1))
+        if high == 0:
+            high = fmt.magnitude(1 << fmt.mantissa_bits)
+        for point in (low, (low + high) / 2, (low + 3 * high) / 4, low * 31 / 32):
+            near = oracle.encode(oracle.Value(False, point), source, truncate).code
+            sign = source.sign_bit * int(rng.integers(2))
+            far = near ^ 1 << int(rng.integers(source.mantissa_bits + 1))
+            codes += [c % 2**source.bits ^ sign for c in (near, near + 1, near - 1, far)]
+    return rng.permutation(np.array(codes, source.code_dtype))
+
+
+def random_operand(keywords, rng, count):
+    """Random integers for a stochastic mode, rich in the values that sit on a carry."""
+    if not (bits := keywords.get("random_bits")):
+        return None
+    landmarks = [(k * 2**bits // 4 + step) % 2**bits for k in range(4) for step in (-1, 0, 1)]
+    drawn = rng.integers(0, 2**bits, count, dtype=np.uint64)
+    # Few, since one doubtful lane sends its whole vector to the scalar routine.
+    on_carry = rng.random(count) < rng.choice([0.05, 1])
+    drawn[on_carry] = rng.choice(np.array(landmarks, np.uint64), on_carry.sum())
+    return drawn.astype(rng.choice([f"u{size}" for size in (1, 2, 4, 8) if 8 * size >= bits]))
