@@ -26,7 +26,7 @@ static bool plan_through_native(fp8ref_conversion *plan, bool flags) {
     bool signalling = !(decoding.quiet_fp8 && plan->from.bits <= 8);
     for (fp8ref_native native = NATIVE_BF16; native < NOT_NATIVE; native++)
         if (native != NATIVE_F16 &&
-            fp8ref_plan_encoder(&plan->encoder, native, &plan->to, &encoding, flags) &&
+            fp8ref_plan_encoder(&plan->encoder, native, &plan->to, &encoding, flags, 8) &&
             fp8ref_plan_decoder(&plan->decoder, &plan->from, native, &decoding, signalling))
             return true;
     return false;
@@ -42,10 +42,13 @@ static void plan_kernels(fp8ref_conversion *plan, bool flags) {
         return;
     /* An encoder may decline its source's subnormals. Those of float16 are too common for that. */
     plan->encodes = from != NOT_NATIVE &&
-                    fp8ref_plan_encoder(&plan->encoder, from, &plan->to, &plan->mode, flags) &&
+                    fp8ref_plan_encoder(&plan->encoder, from, &plan->to, &plan->mode, flags, 8) &&
                     !(from == NATIVE_F16 && plan->encoder.below_source);
     if (!plan->encodes)
         plan->decodes = plan->encodes = plan_through_native(plan, flags);
+    else if (plan->encoder.doubt && !copies)
+        plan->has_wider = fp8ref_plan_encoder(&plan->wider, from, &plan->to, &plan->mode, flags,
+                                              2 * plan->encoder.lane_bits);
     plan->encoder.decline_nan |= copies && plan->from.specials == FP8REF_SPECIALS_IEEE;
 }
 
@@ -69,7 +72,7 @@ void fp8ref_plan_conversion(fp8ref_conversion *plan, const fp8ref_target *target
     if (source == SOURCE_CODES)
         plan_kernels(plan, flags);
     else if (source == SOURCE_INT64 || source == SOURCE_UINT64)
-        plan->encodes = fp8ref_plan_encoder(&plan->encoder, NATIVE_F64, to, mode, flags);
+        plan->encodes = fp8ref_plan_encoder(&plan->encoder, NATIVE_F64, to, mode, flags, 8);
 }
 
 fp8ref_conversion_arrays fp8ref_advance(const fp8ref_conversion *plan, fp8ref_conversion_arrays a,
@@ -130,18 +133,22 @@ static size_t lane_count(const fp8ref_conversion *plan) {
     return plan->target->vector_bytes * 8 / (size_t)(by_bytes ? 8 : narrowest);
 }
 
+static bool refits_random(const fp8ref_conversion *plan, int lane_bits) {
+    return plan->random_size && (8 * plan->random_size != lane_bits || plan->mode.random_bits > lane_bits);
+}
+
 static bool needs_tiles(const fp8ref_conversion *plan) {
-    return plan->encodes && (plan->decodes || plan->source != SOURCE_CODES || plan->random_size);
+    return plan->encodes && (plan->decodes || plan->source != SOURCE_CODES || refits_random(plan, plan->encoder.lane_bits));
 }
 
 /* Returns how many elements the kernels did before they declined a vector or ran out of them. */
-static size_t run_kernels(const fp8ref_conversion *plan, fp8ref_conversion_arrays a, size_t count) {
+static size_t run_kernels(const fp8ref_conversion *plan, const fp8ref_encoder *encoder, fp8ref_conversion_arrays a, size_t count) {
     const fp8ref_target *target = plan->target;
     if (!plan->encodes)
         return target->decode(&plan->decoder, a.source, a.codes, count);
 
     _Alignas(MAX_VECTOR_BYTES) double tile[TILE];
-    _Alignas(MAX_VECTOR_BYTES) uint32_t addends[TILE];
+    _Alignas(MAX_VECTOR_BYTES) uint32_t fitted[TILE];
     const void *floats = tile;
     if (plan->decodes)
         count = target->decode(&plan->decoder, a.source, tile, count);
@@ -149,10 +156,13 @@ static size_t run_kernels(const fp8ref_conversion *plan, fp8ref_conversion_array
         count = integers_to_doubles(plan, (const uint64_t *)a.source, tile, count);
     else
         floats = a.source;
-    if (a.random && !target->addends(&plan->mode, a.random, plan->random_size, addends,
-                                     plan->encoder.lane_bits, count))
-        return 0;
-    return target->encode(&plan->encoder, floats, addends, a.codes, a.flags, count);
+    if (refits_random(plan, encoder->lane_bits)) {
+        if (!target->fit_random(a.random, plan->random_size, plan->mode.random_bits, fitted,
+                                encoder->lane_bits, count))
+            return 0;
+        a.random = (const char *)fitted;
+    }
+    return target->encode(encoder, floats, a.random, a.codes, a.flags, count);
 }
 
 unsigned fp8ref_run_conversion(const fp8ref_conversion *plan, fp8ref_conversion_arrays a,
@@ -162,7 +172,12 @@ unsigned fp8ref_run_conversion(const fp8ref_conversion *plan, fp8ref_conversion_
     size_t lanes = lane_count(plan), most = needs_tiles(plan) ? TILE : SIZE_MAX;
     while (count) {
         size_t offered = smaller(count, most);
-        size_t done = offered < lanes ? 0 : run_kernels(plan, a, offered);
+        size_t done = offered < lanes ? 0 : run_kernels(plan, &plan->encoder, a, offered);
+        if (done + lanes <= offered && plan->has_wider) {
+            size_t decided = run_kernels(plan, &plan->wider, fp8ref_advance(plan, a, done), lanes);
+            done += decided;
+            offered = decided ? done : offered;
+        }
         if (done < offered) {
             size_t declined = smaller(count - done, lanes);
             unsigned error = run_scalar(plan, fp8ref_advance(plan, a, done), declined);

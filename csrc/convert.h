@@ -27,6 +27,9 @@ typedef struct {
     bool decodes, encodes;
     fp8ref_decoder decoder;
     fp8ref_encoder encoder;
+    /* Wider lanes settle most stochastic sums that the encoder finds too close to call. */
+    bool has_wider;
+    fp8ref_encoder wider;
 } fp8ref_conversion;
 
 typedef struct {

@@ -33,7 +33,7 @@ typedef struct {
     fp8ref_specials specials;
     fp8ref_bottom bottom;
     bool is_unsigned;
-    uint64_t max_code; /* larger results overflow; 0 stands for the largest finite code */
+    uint64_t codes_above_max; /* so many of the largest finite codes count as overflow */
 } fp8ref_format;
 
 typedef enum {

@@ -16,8 +16,9 @@ typedef struct {
     int lane_bits; /* 8, 16 or 32 */
     int code_size;
     int mantissa_bits;
-    uint32_t min_exponent; /* of the target's smallest normal, and at least 1 */
+    uint32_t min_exponent; /* of the target's smallest normal, and at least 0 */
     uint32_t max_exponent; /* of the last binade that may hold a finite result */
+    uint32_t max_binade;   /* a cap on exponent - min_exponent, which keeps a code in its lane */
     uint32_t code_offset;
     uint32_t max_code;
     uint32_t sign_bit;
@@ -25,14 +26,18 @@ typedef struct {
 
     /* Round up when the dropped bits exceed the threshold, inverted as these masks say. */
     uint32_t threshold, invert_if_odd, invert_if_negative;
+    bool to_even; /* and so simply that the threshold is not needed */
     bool stochastic;
+    int random_bits; /* at most lane_bits: wider integers lose their low bits first */
+    uint32_t half_step, tie_bit;
     uint32_t doubt; /* a stochastic sum this near to a carry depends on bits beyond the lane */
 
-    bool plain; /* nearest-even, and nothing below is out of the ordinary */
+    bool plain; /* no flags, no flush_inputs, and a signed format with subnormals */
     fp8ref_bottom bottom;
     fp8ref_flush flush;
     bool flush_inputs, tininess_before, negative_zero, ignore_sign, p3109;
-    bool below_source; /* the target has normal values among the source's subnormals */
+    bool below_source; /* the target has normal values deep among the source's subnormals */
+    bool above_source; /* it has finite values where the source has Inf and NaN */
     bool decline_nan, decline_invalid;
 } fp8ref_encoder;
 
@@ -49,10 +54,13 @@ typedef struct {
 typedef struct {
     fp8ref_layout source;
     int float_size;
-    bool flush_inputs;
     bool by_bytes;
     fp8ref_byte_decoder bytes;
     /* Without `by_bytes`, to float32 or to the high word of a float64. */
+    uint32_t rebias;
+    uint32_t first_nonzero;
+    bool has_linear; /* these magnitudes need only a shift and the new bias */
+    uint32_t first_linear, last_linear;
     uint32_t infinity[2], nan[2], signalling;
     bool decline_special;
 } fp8ref_decoder;
@@ -61,12 +69,12 @@ typedef struct {
     const char *name;
     bool (*supported)(void);
     size_t vector_bytes; /* 0 for the scalar target, which has no encode or decode */
-    size_t (*encode)(const fp8ref_encoder *, const void *floats, const void *addends, void *codes,
+    size_t (*encode)(const fp8ref_encoder *, const void *floats, const void *random, void *codes,
                      uint8_t *flags, size_t count);
     size_t (*decode)(const fp8ref_decoder *, const void *codes, void *floats, size_t count);
-    /* Random integers to what `encode` adds to the dropped bits. False if one is too wide. */
-    bool (*addends)(const fp8ref_mode *, const void *random, int random_size, void *addends,
-                    int lane_bits, size_t count);
+    /* Fits random integers to the encoder's lanes. False if one has more than `bits`. */
+    bool (*fit_random)(const void *random, int size, int bits, void *fitted, int lane_bits,
+                       size_t count);
     /* Philox4x32-10 blocks of 16 bytes, from counter `first`, in a multiple of PHILOX_BATCH. */
     void (*philox)(const uint64_t seed[2], uint64_t first, void *blocks, size_t count);
 } fp8ref_target;
@@ -87,7 +95,7 @@ extern const fp8ref_target fp8ref_avx2;
 
 /* These are false where no kernel fits. */
 bool fp8ref_plan_encoder(fp8ref_encoder *encoder, fp8ref_native source, const fp8ref_layout *target,
-                         const fp8ref_mode *mode, bool flags);
+                         const fp8ref_mode *mode, bool flags, int narrowest_lanes);
 /* With `signalling`, a signalling NaN stays one, for an encoder that follows to notice. */
 bool fp8ref_plan_decoder(fp8ref_decoder *decoder, const fp8ref_layout *source, fp8ref_native target,
                          const fp8ref_mode *mode, bool signalling);

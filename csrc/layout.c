@@ -42,7 +42,7 @@ fp8ref_layout fp8ref_layout_of(const fp8ref_format *format) {
         .p3109 = format->specials >= FP8REF_SPECIALS_P3109E,
     };
     place_specials(&layout);
-    layout.max_code = format->max_code ? format->max_code : layout.top_finite;
+    layout.max_code = layout.top_finite - format->codes_above_max;
     return layout;
 }
 

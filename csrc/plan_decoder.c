@@ -46,10 +46,28 @@ static bool plan_bytes(fp8ref_byte_decoder *k, const fp8ref_layout *source, cons
     return true;
 }
 
+static void plan_linear(fp8ref_decoder *k, const decoding *d) {
+    const fp8ref_layout *source = &k->source;
+    int m = source->mantissa_bits, point = 31 - d->target.exponent_bits;
+    int rebias = d->target.bias - source->bias, lowest_field = source->min_exponent + source->bias;
+    bool subnormals = source->bottom == FP8REF_BOTTOM_SUBNORMAL && !d->mode->flush_inputs;
+    k->rebias = (uint32_t)rebias << point;
+    k->first_nonzero = subnormals ? 1 : (uint32_t)lowest_field << m;
+
+    /* Values that are normal on both sides; or all, if the subnormals line up too. */
+    uint64_t first = (uint64_t)(lowest_field + rebias > 0 ? lowest_field : 1 - rebias) << m;
+    if (subnormals && !rebias && source->negative_zero && !d->mode->flush)
+        first = 0;
+    k->has_linear = m <= point && first <= source->top_finite;
+    k->first_linear = (uint32_t)first;
+    k->last_linear = (uint32_t)source->top_finite;
+}
+
 static bool plan_words(fp8ref_decoder *k, const decoding *d) {
     /* The kernel normalises a significand by converting it to float32. */
     if (d->target.bits < 32 || k->source.mantissa_bits > 23)
         return false;
+    plan_linear(k, d);
     bool fits = top_bits(d, special_number(KIND_SIGNALLING, false), 32, &k->signalling);
     for (int sign = 0; sign < 2; sign++) {
         fits &= top_bits(d, special_number(KIND_INFINITE, sign), 32, &k->infinity[sign]);
@@ -65,7 +83,7 @@ bool fp8ref_plan_decoder(fp8ref_decoder *k, const fp8ref_layout *source, fp8ref_
     if (!fp8ref_holds(&d.target, source))
         return false;
     *k = (fp8ref_decoder){
-        .source = *source, .float_size = d.target.size, .flush_inputs = mode->flush_inputs};
+        .source = *source, .float_size = d.target.size};
     k->by_bytes = plan_bytes(&k->bytes, source, &d);
     return k->by_bytes || plan_words(k, &d);
 }

@@ -8,15 +8,16 @@ static int clamp(int value, int lowest, int highest) {
 
 /* The narrowest lanes that hold a code, and a significand with its guard and sticky bits. */
 static int choose_lane_bits(const fp8ref_layout *source, const fp8ref_layout *target,
-                            const fp8ref_mode *mode) {
+                            const fp8ref_mode *mode, int narrowest) {
     int min_exponent = target->min_exponent + source->bias;
-    /* Judging tininess takes one bit more, which a subnormal source has not gained by shifting. */
-    int precision = 1 + target->mantissa_bits + 2 + (min_exponent == 1);
+    /* The binade below the normals, where tininess is judged, may be one of source subnormals,
+     * whose significands start with zeros. */
+    int precision = 1 + target->mantissa_bits + 2 + (min_exponent == 1) + 2 * (min_exponent == 0);
     /* With few bits to spare, too many stochastic sums would be in doubt. */
     if (is_stochastic(mode))
         precision += 8;
 
-    for (int bits = 8; bits <= 32; bits *= 2) {
+    for (int bits = narrowest; bits <= 32; bits *= 2) {
         bool unpacks = bits >= source->exponent_bits && bits <= source->bits;
         if (unpacks && bits >= target->bits && bits >= precision && (bits > 8 || min_exponent < 256))
             return bits;
@@ -24,7 +25,7 @@ static int choose_lane_bits(const fp8ref_layout *source, const fp8ref_layout *ta
     return 0;
 }
 
-static void plan_rounding(fp8ref_encoder *k, const fp8ref_mode *mode) {
+static void plan_threshold(fp8ref_encoder *k, const fp8ref_mode *mode) {
     uint32_t half = (uint32_t)1 << (k->lane_bits - 1), all = UINT32_MAX;
     /* Inverting turns `half` into half - 1, which sends ties up, and swaps always with never. */
     const uint32_t rules[][3] = {
@@ -33,14 +34,20 @@ static void plan_rounding(fp8ref_encoder *k, const fp8ref_mode *mode) {
         [FP8REF_TOWARD_POSITIVE] = {0, 0, all},  [FP8REF_TOWARD_NEGATIVE] = {all, 0, all},
         [FP8REF_TO_ODD] = {0, all, 0},
     };
-    if (!k->stochastic) {
-        k->threshold = rules[mode->rounding][0];
-        k->invert_if_odd = rules[mode->rounding][1];
-        k->invert_if_negative = rules[mode->rounding][2];
-    } else if (1 + k->mantissa_bits + mode->random_bits + 3 > k->lane_bits) {
-        /* The sticky bit's weight among the dropped bits, and the addend's own truncation. */
-        k->doubt = ((uint32_t)2 << k->mantissa_bits) + 2;
-    }
+    k->threshold = rules[mode->rounding][0];
+    k->invert_if_odd = rules[mode->rounding][1];
+    k->invert_if_negative = rules[mode->rounding][2];
+}
+
+static void plan_chance(fp8ref_encoder *k, const fp8ref_mode *mode) {
+    k->random_bits = clamp(mode->random_bits, 1, k->lane_bits);
+    if (mode->rounding != FP8REF_STOCHASTIC_A)
+        k->half_step = (uint32_t)1 << (k->lane_bits - k->random_bits) >> 1;
+    k->tie_bit = k->half_step && mode->rounding == FP8REF_STOCHASTIC_C;
+    /* The doubt is the sticky bit's weight among the dropped bits, and the addend's truncation. */
+    int sticky = k->mantissa_bits + 1 + (k->min_exponent == 0);
+    if (sticky + 3 + mode->random_bits > k->lane_bits)
+        k->doubt = ((uint32_t)1 << sticky) + 2;
 }
 
 static uint32_t code_for(fp8ref_number x, const fp8ref_layout *target, const fp8ref_mode *mode,
@@ -62,17 +69,34 @@ static void plan_specials(fp8ref_encoder *k, const fp8ref_layout *target, const 
     k->negative = k->overflow[1];
 }
 
+static void plan_shortcuts(fp8ref_encoder *k, const fp8ref_layout *source, const fp8ref_mode *mode,
+                           bool flags) {
+    k->plain = !flags && !k->flush_inputs && k->sign_bit && k->bottom == FP8REF_BOTTOM_SUBNORMAL &&
+               (!k->flush || k->min_exponent > 0);
+    if (k->plain && k->flush == FP8REF_FLUSH_AFTER) {
+        /* No subnormal is delivered, so the binade below the normals can keep full precision. */
+        k->min_exponent--;
+        k->code_offset -= (uint32_t)1 << k->mantissa_bits;
+    }
+    /* A plain kernel finds overflow from the code alone, which has a sign bit to carry into. */
+    k->max_binade = (uint32_t)clamp((int)(k->max_exponent - k->min_exponent), 0, 2048) + k->plain;
+
+    bool subnormals_vanish = (int)k->min_exponent - k->mantissa_bits > 2;
+    k->to_even = mode->rounding == FP8REF_NEAREST_EVEN && !k->flush && !k->below_source &&
+                 !k->above_source && (k->lane_bits > source->exponent_bits || subnormals_vanish);
+}
+
 bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_layout *target,
-                         const fp8ref_mode *mode, bool flags) {
+                         const fp8ref_mode *mode, bool flags, int narrowest_lanes) {
     fp8ref_layout source = fp8ref_native_layout(native);
-    int lane_bits = choose_lane_bits(&source, target, mode);
+    int lane_bits = choose_lane_bits(&source, target, mode, narrowest_lanes);
     if (!lane_bits)
         return false;
 
     int m = target->mantissa_bits;
     int min_exponent = target->min_exponent + source.bias;
     int max_exponent = binade_of(target, target->max_code) + source.bias;
-    int binades_below_source = min_exponent < 1 ? 1 - min_exponent : 0;
+    int binades_below_source = min_exponent < 0 ? -min_exponent : 0;
     *k = (fp8ref_encoder){
         .source = native,
         .lane_bits = lane_bits,
@@ -84,6 +108,7 @@ bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_l
                        << m,
         .max_code = (uint32_t)target->max_code,
         .sign_bit = (uint32_t)target->sign_bit,
+        .random_bits = 1,
         .stochastic = is_stochastic(mode),
         .bottom = target->bottom,
         .flush = mode->flush,
@@ -93,10 +118,10 @@ bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_l
         .ignore_sign = mode->ignore_sign && !target->sign_bit,
         .p3109 = target->p3109,
         .below_source = binades_below_source > 0,
+        .above_source = max_exponent > 2 * source.bias,
     };
-    plan_rounding(k, mode);
+    plan_shortcuts(k, &source, mode, flags);
+    (k->stochastic ? plan_chance : plan_threshold)(k, mode);
     plan_specials(k, target, mode);
-    k->plain = mode->rounding == FP8REF_NEAREST_EVEN && !flags && !k->flush && !k->flush_inputs &&
-               k->sign_bit && !k->below_source && k->bottom == FP8REF_BOTTOM_SUBNORMAL;
     return true;
 }

@@ -22,7 +22,7 @@ static bool chance_rounds_up(const rounding *r, wide fraction) {
 }
 
 /* Whether a magnitude that lies `fraction` of a step above a code goes to the next code. */
-static bool rounds_up(const rounding *r, wide fraction, bool odd) {
+static inline bool rounds_up(const rounding *r, wide fraction, bool odd) {
     const wide half = {(uint64_t)1 << 63, 0};
     bool inexact = !wide_is_zero(fraction);
     switch (r->mode->rounding) {
@@ -39,7 +39,7 @@ static bool rounds_up(const rounding *r, wide fraction, bool odd) {
 
 /* Keeps the significand's top `precision` bits, which may be none or fewer, adds them to `base`
  * and rounds. A carry out of the mantissa lands in the exponent, where it belongs. */
-static uint64_t round_to_precision(const rounding *r, int precision, uint64_t base, bool *inexact) {
+static inline uint64_t round_to_precision(const rounding *r, int precision, uint64_t base, bool *inexact) {
     wide significand = r->x.significand, fraction;
     if (precision > 0) {
         base += significand.high >> (64 - precision);

@@ -1,6 +1,7 @@
 /* The list of instruction sets, and the scalar one that every CPU has. */
 #include "kernels.h"
 
+#define INLINE static inline
 typedef uint64_t philox_word;
 
 static inline uint64_t multiply_low_halves(uint64_t a, uint64_t b) {
@@ -11,11 +12,13 @@ static inline uint64_t multiply_low_halves(uint64_t a, uint64_t b) {
 
 static void scalar_philox(const uint64_t seed[2], uint64_t first, void *blocks, size_t count) {
     uint8_t *bytes = blocks;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t halves[2];
-        philox_block(seed, first + i, halves);
-        for (int byte = 0; byte < 16; byte++)
-            *bytes++ = (uint8_t)(halves[byte / 8] >> byte % 8 * 8);
+    for (; count; count -= PHILOX_WAYS) {
+        uint64_t state[PHILOX_WAYS][4];
+        for (int way = 0; way < PHILOX_WAYS; way++)
+            state[way][0] = first++;
+        philox_blocks(seed, state);
+        for (int byte = 0; byte < 16 * PHILOX_WAYS; byte++)
+            *bytes++ = (uint8_t)(state[byte / 16][byte / 8 % 2] >> byte % 8 * 8);
     }
 }
 

@@ -15,7 +15,7 @@ cdef extern from "loop.h" nogil:
         fp8ref_specials specials
         fp8ref_bottom bottom
         bint is_unsigned
-        uint64_t max_code
+        uint64_t codes_above_max
 
     ctypedef struct fp8ref_mode:
         fp8ref_rounding rounding

@@ -1,6 +1,7 @@
 # Formats and modes as the C core's structs, and the loops planned from them.
 
 cdef int target_index = 0
+cdef dict LITTLE_ENDIAN = {size: np.dtype(f"<u{size}") for size in (2, 4, 8)}
 cdef dict SOURCE_OF_KIND = {
     "i": c.SOURCE_INT64, "u": c.SOURCE_UINT64, "f": c.SOURCE_LONG_DOUBLE, "O": c.SOURCE_NUMBERS,
 }
@@ -35,7 +36,7 @@ cdef c.fp8ref_layout layout_of(fmt) except *:
     described.specials = SPECIALS.index(fmt.specials)
     described.bottom = 0 if fmt.subnormals else 1 if fmt.zero else 2
     described.is_unsigned = not fmt.signed
-    described.max_code = fmt.max_code
+    described.codes_above_max = fmt.top_code - fmt.max_code
     return c.fp8ref_layout_of(&described)
 
 
@@ -65,7 +66,7 @@ def convert_code(code, source, target, mode, random=0):
 def random_integers(seed, uint64_t first, cnp.npy_intp count, int size):
     """A stretch of the seed's stream, read as little-endian integers of `size` bytes."""
     cdef uint64_t[2] halves = [seed & UINT64_MAX, seed >> 64]
-    cdef cnp.ndarray integers = np.empty(count, f"<u{size}")
+    cdef cnp.ndarray integers = np.empty(count, LITTLE_ENDIAN[size])
     cdef uint8_t *data = <uint8_t *>cnp.PyArray_DATA(integers)
     cdef const c.fp8ref_target *active = target()
     with nogil:

@@ -1,10 +1,10 @@
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from fp8ref.targets import targets, using_target
 
 settings.register_profile(
-    "fp8ref", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+    "fp8ref", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), phases=[Phase.explicit, Phase.generate]
 )
 settings.load_profile("fp8ref")
 

@@ -121,3 +121,23 @@ def random_operand(keywords, rng, count):
     on_carry = rng.random(count) < rng.choice([0.05, 1])
     drawn[on_carry] = rng.choice(np.array(landmarks, np.uint64), on_carry.sum())
     return drawn.astype(rng.choice([f"u{size}" for size in (1, 2, 4, 8) if 8 * size >= bits]))
+
+
+def run_edges(starts, codes, end):
+    """Both ends of every run and their neighbours, with the codes that they must give."""
+    starts = np.array(starts, np.int64)
+    patterns = np.unique((starts[:, None] + np.arange(-2, 3)) % end)
+    return patterns, np.array(codes)[np.searchsorted(starts, patterns, "right") - 1]
+
+
+def float32_probes(fmt, count=50_000):
+    """Values, ties and their neighbours, found without fp8ref, and random patterns."""
+    values = all_codes(fmt).view(fmt.dtype)
+    with np.errstate(all="ignore"):
+        values = np.unique(values.astype(np.float64))
+        values = values[np.isfinite(values)]
+        values = np.append(values, 2 * values[-1] - values[-2])
+        points = np.concatenate([values, (values[1:] + values[:-1]) / 2, [0, np.inf]])
+        patterns = np.concatenate([points, -points]).astype(np.float32).view(np.uint32)
+    drawn = np.random.default_rng(0).integers(0, 2**32, count, dtype=np.uint32)
+    return np.concatenate([patterns, patterns + 1, patterns - 1, drawn]).view(np.float32)

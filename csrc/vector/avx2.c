@@ -48,12 +48,11 @@ INLINE u8v unsigned_excess(int bits, u8v a, u8v b) {
                         : APPLY(sub_epi32, unsigned_max(32, a, b), b);
 }
 
-/* Every lane by the same count. */
+/* Every lane by the same count. No set bit may leave its lane. */
 INLINE u8v shift_all_left(int bits, u8v v, int count) {
     if (bits == 32)
         return APPLY(sllv_epi32, v, _mm256_set1_epi32(count));
-    u8v shifted = APPLY(mullo_epi16, v, _mm256_set1_epi16((short)(1 << count)));
-    return bits == 16 ? shifted : (u8v)((u16v)v << count) & (uint8_t)(0xFF << count);
+    return APPLY(mullo_epi16, v, _mm256_set1_epi16((short)(1 << count)));
 }
 
 INLINE u8v repeat_table(const uint8_t table[16]) {

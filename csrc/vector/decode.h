@@ -77,50 +77,58 @@ INLINE lanes special_words(const fp8ref_decoder *k, lanes code, lanes magnitude)
     return choose(equal(magnitude, (lane)k->source.infinity), by_sign(negative, k->infinity), nan);
 }
 
-/* Converting a significand to float32 normalises it. That is exact, so it neither depends on the
- * CPU's floating-point state nor changes it. */
+/* Any codes, as the high and low words of floats with `point` fraction bits in the high one.
+ * Converting a significand to float32 normalises it. That is exact, so it neither depends on the
+ * CPU's floating-point state nor changes it. False if the scalar routine must take over. */
+INLINE bool normalise(const fp8ref_decoder *k, int point, lanes code, pair *words) {
+    const fp8ref_layout *source = &k->source;
+    const int m = source->mantissa_bits;
+    const lane lowest_field = source->bottom != FP8REF_BOTTOM_NORMAL;
+    lanes magnitude = code & (lane)source->magnitude_mask;
+    lanes field = greater(magnitude >> m, all(lowest_field));
+    lanes significand = magnitude + ((lane)1 << m) - (field << m);
+    lanes normalised = (lanes)__builtin_convertvector((signed_lanes)significand, f32v);
+    lanes nonzero = equal(greater(magnitude, all(k->first_nonzero)), magnitude);
+    lanes high = (normalised >> (23 - point)) + (field << point) + (k->rebias - ((lane)(127 + m) << point));
+    lanes low = normalised << 29 & nonzero;
+
+    lanes special = excess(magnitude, all(source->top_finite));
+    if (source->nan && !source->negative_zero)
+        special |= equal(code, (lane)source->nan);
+    lanes subnormal_float = nonzero & (lanes)((signed_lanes)high < 1 << point) & equal(special, 0);
+    lanes declined = subnormal_float | (code & (lane)~low_bits(source->bits));
+    high = (high & nonzero) | (~equal(code, magnitude) & TOP_BIT);
+    if (any(special | declined)) {
+        if (k->decline_special || any(declined))
+            return false;
+        high = choose(equal(special, 0), high, special_words(k, code, magnitude));
+        low &= equal(special, 0);
+    }
+    *words = (pair){(u8v)high, (u8v)low};
+    return true;
+}
+
 INLINE size_t decode_words(const fp8ref_decoder *plan, int code_size, int float_size,
                            const char *codes, char *floats, size_t count) {
     const fp8ref_decoder k = *plan;
-    const int m = k.source.mantissa_bits;
-    const int point = float_size == 4 ? 23 : 20, bias = float_size == 4 ? 127 : 1023;
-    const lane lowest_field = k.source.bottom != FP8REF_BOTTOM_NORMAL;
-    const lane rebias = (lane)(bias - 127 - k.source.bias - m) << point;
-    const bool subnormals = k.source.bottom == FP8REF_BOTTOM_SUBNORMAL && !k.flush_inputs;
-    const lanes first_nonzero = all(lowest_field << (subnormals ? 0 : m));
-    /* Magnitudes below this one are subnormal floats, which are left to the scalar routine. */
-    const bool reaches_subnormals = k.source.min_exponent - m < 1 - bias;
-    const bool has_lone_nan = k.source.nan && !k.source.negative_zero;
-    const lanes stray_bits = all(~low_bits(k.source.bits));
+    const int point = float_size == 4 ? 23 : 20;
+    const int shift = point > k.source.mantissa_bits ? point - k.source.mantissa_bits : 0;
     size_t i = 0;
-    for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
+    for (; i + LANE_COUNT <= count; i += LANE_COUNT, floats += LANE_COUNT * float_size) {
         lanes code = load_widened(codes + i * (size_t)code_size, code_size);
         code = (lanes)scatter(float_size / 4, (u8v)code);
-        lanes magnitude = code & (lane)k.source.magnitude_mask;
-        lanes field = greater(magnitude >> all(m), all(lowest_field));
-        lanes significand = magnitude + ((lane)1 << m) - (field << all(m));
-        lanes normalised = (lanes)__builtin_convertvector((signed_lanes)significand, f32v);
-        lanes nonzero = equal(greater(magnitude, first_nonzero), magnitude);
-        lanes high = (normalised >> (23 - point)) + (field << point) + rebias;
-        lanes low = normalised << 29 & nonzero;
+        lanes magnitude = code & (lane)~k.source.sign_bit;
+        lanes high = (lanes)shift_all_left(32, (u8v)magnitude, shift) + k.rebias;
+        lanes sign = (lanes)shift_all_left(32, (u8v)(code ^ magnitude), 32 - k.source.bits);
+        pair words = {(u8v)(high | sign), {0}};
+        lanes linear = greater(lesser(magnitude, all(k.last_linear)), all(k.first_linear));
+        if ((!k.has_linear || any(linear ^ magnitude)) && !normalise(&k, point, code, &words))
+            break;
 
-        lanes special = excess(magnitude, all(k.source.top_finite)), declined = code & stray_bits;
-        if (has_lone_nan)
-            special |= equal(code, (lane)k.source.nan);
-        if (reaches_subnormals)
-            declined |= nonzero & (lanes)((signed_lanes)high < 1 << point) & equal(special, 0);
-        high = (high & nonzero) | (~equal(code, magnitude) & TOP_BIT);
-        if (__builtin_expect(any(special | declined), 0)) {
-            if (k.decline_special || any(declined))
-                break;
-            high = choose(equal(special, 0), high, special_words(&k, code, magnitude));
-            low &= equal(special, 0);
-        }
-
-        pair doubles = zip(32, (u8v)high, (u8v)low);
-        store(floats + i * (size_t)float_size, float_size == 4 ? (u8v)high : doubles.low);
+        pair doubles = zip(32, words.high, words.low);
+        store(floats, float_size == 4 ? words.high : doubles.low);
         if (float_size == 8)
-            store(floats + i * 8 + VECTOR_BYTES, doubles.high);
+            store(floats + VECTOR_BYTES, doubles.high);
     }
     return i;
 }

@@ -13,7 +13,10 @@
 #define FP8REF_ENCODE_H
 
 /* Each is compiled apart, so that the usual case pays for nothing that it does not use. */
-typedef enum { PLAIN, DETERMINISTIC, STOCHASTIC } variant;
+typedef struct {
+    enum { TO_EVEN, BY_THRESHOLD, BY_CHANCE } rule;
+    bool plain;
+} variant;
 
 /* The high halves of double-width lanes, with a sticky bit for the low halves. */
 INLINE u8v narrow_sticky(int bits, const char *floats) {
@@ -35,6 +38,7 @@ INLINE pair load_top(int bits, const char *floats, int vectors) {
 #define fields PER_WIDTH(fields)
 #define rounded PER_WIDTH(rounded)
 #define unpack PER_WIDTH(unpack)
+#define set_addend PER_WIDTH(set_addend)
 #define split PER_WIDTH(split)
 #define rounds_up PER_WIDTH(rounds_up)
 #define round_magnitude PER_WIDTH(round_magnitude)
@@ -46,13 +50,14 @@ INLINE pair load_top(int bits, const char *floats, int vectors) {
 
 typedef struct {
     lanes negative, exponent, significand;
-    lanes addend; /* for stochastic rounding */
+    lanes addend; /* as in chance_rounds_up */
 } fields;
 
 typedef struct {
     lanes code, flags;
     lanes overflow;  /* not a mask: any bit marks an overflow, Inf or NaN */
-    lanes undecided; /* any bit leaves this vector to the scalar routine */
+    lanes doubtful;  /* any bit marks a stochastic sum that is too close to call */
+    bool declined;   /* this vector is left to the scalar routine */
 } rounded;
 
 INLINE fields unpack(const fp8ref_encoder *k, variant v, pair top, int exponent_bits) {
@@ -68,41 +73,54 @@ INLINE fields unpack(const fp8ref_encoder *k, variant v, pair top, int exponent_
         fraction = high << exponent_bits | low >> rest;
         fraction |= lesser(low & (lane)low_bits(rest), all(1));
     }
-    /* The exponent's last bit stands where the leading 1 belongs, and is clear for a subnormal. */
+    x.significand = fraction | TOP_BIT; /* in the place of the exponent's last bit */
+    if (v.rule == TO_EVEN && exponent_bits == LANE_BITS) /* planned only if subnormals vanish */
+        return x;
+    /* Doubling drops a subnormal's leading 1, and makes 0 its true exponent. */
     lanes subnormal = equal(x.exponent, 0);
-    x.significand = fraction | (~subnormal & TOP_BIT);
-    if (v != PLAIN && k->flush_inputs)
+    x.significand += x.significand & subnormal;
+    if (!v.plain && k->flush_inputs)
         x.significand &= ~subnormal;
-    if (v != PLAIN && k->ignore_sign)
+    if (!v.plain && k->ignore_sign)
         x.negative = all(0);
     return x;
 }
 
+/* False if a random integer is too wide. */
+INLINE bool set_addend(const fp8ref_encoder *k, fields *x, lanes random) {
+    x->addend = random;
+    if (k->random_bits == LANE_BITS)
+        return true;
+    x->addend = (lanes)shift_all_left(LANE_BITS, (u8v)random, LANE_BITS - k->random_bits);
+    x->addend += (lane)k->half_step - (random & (lane)k->tie_bit);
+    return !any(random & (lane)~low_bits(k->random_bits));
+}
+
 /* The kept and dropped bits of a shift by `base + count`, of any length. */
 INLINE pair split(variant v, lanes significand, int base, lanes count) {
-    pair parts = shift_apart(LANE_BITS, (u8v)significand, base, (u8v)count);
-    if (v == PLAIN) /* to nearest, what is too far down to catch is as good as zero */
-        return parts;
-    lanes caught = equal(lesser(count, all(LANE_BITS - base)), count);
-    lanes rest = lesser(significand, all(1));
-    if (v == STOCHASTIC) {
-        lanes further = excess(count, all(LANE_BITS - base + 1));
-        pair far = shift_apart(LANE_BITS, (u8v)significand, 1, (u8v)further);
-        lanes sticky = lesser((lanes)far.low, all(1));
-        rest = greater((lanes)far.high | sticky, rest);
+    if (v.rule == BY_CHANCE) {
+        /* Every dropped bit counts, so a shift past the lane's end wraps round into `low`. */
+        lanes less_one = lesser(count + (lane)(base - 1), all(2 * LANE_BITS - 1));
+        lanes far = (lanes)((signed_lanes)less_one > LANE_BITS - 1);
+        pair parts = shift_apart(LANE_BITS, (u8v)significand, 1, (u8v)(less_one & (LANE_BITS - 1)));
+        lanes high = (lanes)parts.high, low = (lanes)parts.low;
+        return (pair){(u8v)(high & ~far), (u8v)choose(far, high | lesser(low, all(1)), low)};
     }
-    parts.low |= (u8v)(~caught & rest);
+    pair parts = shift_apart(LANE_BITS, (u8v)significand, base, (u8v)count);
+    /* To nearest, what is too far down to catch is as good as zero. Otherwise it is sticky. */
+    if (v.rule == BY_THRESHOLD)
+        parts.low |= (u8v)lesser(lesser(excess(count, all(LANE_BITS - base)), significand), all(1));
     return parts;
 }
 
 /* The mask of lanes that go from `truncated` to the next code. */
 INLINE lanes rounds_up(const fp8ref_encoder *k, variant v, fields x, lanes truncated, lanes dropped,
                        uint32_t doubt, rounded *r) {
-    if (v == PLAIN)
+    if (v.rule == TO_EVEN)
         return above(dropped | (truncated & 1), all(TOP_BIT));
-    if (v == STOCHASTIC) {
+    if (v.rule == BY_CHANCE) {
         lanes sum = dropped + x.addend;
-        r->undecided |= excess(all(2 * doubt), sum + (lane)doubt);
+        r->doubtful |= excess(all(2 * doubt), sum + (lane)doubt);
         return above(dropped, sum);
     }
     lanes invert = (equal(truncated & 1, 1) & (lane)k->invert_if_odd) |
@@ -148,30 +166,36 @@ INLINE void round_tiny(const fp8ref_encoder *k, variant v, fields x, lanes below
 
 INLINE rounded round_magnitude(const fp8ref_encoder *k, variant v, fields x, bool flags) {
     rounded r = {.code = {0}};
-    lanes below = excess(all(k->min_exponent), greater(x.exponent, all(1)));
-    lanes binade = excess(x.exponent, all(k->min_exponent));
+    lanes below = excess(all(k->min_exponent), x.exponent);
+    lanes binade = lesser(excess(x.exponent, all(k->min_exponent)), all(k->max_binade));
     pair parts = split(v, x.significand, LANE_BITS - 1 - k->mantissa_bits, below);
     /* A normal value's leading 1 brings the exponent field up from `binade`. */
     lanes truncated = (lanes)shift_all_left(LANE_BITS, (u8v)binade, k->mantissa_bits);
     truncated += (lanes)parts.high;
-    if (v != PLAIN)
+    if (v.rule != TO_EVEN)
         truncated += (lane)k->code_offset;
     lanes up = rounds_up(k, v, x, truncated, (lanes)parts.low, k->doubt, &r);
     r.code = truncated - up;
+    if (v.plain && v.rule != TO_EVEN && k->flush) {
+        lanes judged = k->flush == FP8REF_FLUSH_BEFORE ? truncated : r.code;
+        lanes last_subnormal = all(low_bits(k->mantissa_bits));
+        r.code &= above(judged - (lane)k->code_offset, last_subnormal - (lane)k->code_offset);
+    }
     r.overflow = excess(r.code, all(k->max_code));
-    if (v != PLAIN) {
+    if (!v.plain) {
         if (!k->sign_bit) /* with no bit to carry into, the top code wraps to zero */
             r.overflow |= excess(truncated, r.code);
         if (flags || k->flush || k->bottom != FP8REF_BOTTOM_SUBNORMAL)
             round_tiny(k, v, x, below, parts, truncated, flags, &r);
-        if (k->below_source) {
-            lanes subnormal = equal(x.exponent, 0);
-            r.undecided |= subnormal & x.significand;
-            r.code &= ~subnormal;
-            r.overflow &= ~subnormal;
-        }
     }
-    r.overflow |= excess(x.exponent, all(k->max_exponent));
+    if (v.rule != TO_EVEN && k->below_source) {
+        lanes subnormal = equal(x.exponent, 0);
+        r.declined = any(subnormal & x.significand);
+        r.code &= ~subnormal;
+        r.overflow &= ~subnormal;
+    }
+    if (!v.plain || (v.rule != TO_EVEN && (k->below_source || k->above_source)))
+        r.overflow |= excess(x.exponent, all(k->max_exponent));
     return r;
 }
 
@@ -181,11 +205,11 @@ INLINE rounded pack(const fp8ref_encoder *k, variant v, fields x, rounded r, int
     lanes negative = k->negative_zero ? x.negative : x.negative & ~equal(magnitude, 0);
     r.code |= negative & (lane)k->sign_bit;
 
-    if (v != PLAIN && !k->sign_bit) {
+    if (!v.plain && !k->sign_bit) {
         invalid = x.negative & ~equal(k->p3109 ? magnitude | r.overflow : x.significand, 0);
         r.code = choose(invalid, all(k->negative), r.code);
     }
-    if (v != PLAIN && k->bottom == FP8REF_BOTTOM_NORMAL) {
+    if (!v.plain && k->bottom == FP8REF_BOTTOM_NORMAL) {
         lanes zero = equal(x.significand, 0);
         r.code = choose(zero, by_sign(x.negative, k->zero), r.code);
         invalid |= zero;
@@ -200,60 +224,65 @@ INLINE rounded pack(const fp8ref_encoder *k, variant v, fields x, rounded r, int
         r.flags = choose(in_range, r.flags, ~special & (FP8REF_OVERFLOW | FP8REF_INEXACT));
         r.flags |= nan & ~top_bit_set(x.significand + x.significand) & FP8REF_INVALID;
         invalid &= ~nan;
-        if (k->decline_nan)
-            r.undecided |= nan;
+        r.declined |= k->decline_nan && any(nan);
     }
     r.flags = choose(invalid, all(FP8REF_INVALID), r.flags);
-    if (v != PLAIN && k->decline_invalid)
-        r.undecided |= invalid;
+    if (!v.plain && k->decline_invalid)
+        r.declined |= any(invalid);
     return r;
 }
 
 INLINE size_t encode_loop(const fp8ref_encoder *plan, variant v, int float_bits, int exponent_bits,
-                          const char *floats, const lane *addends, char *codes, uint8_t *flags,
+                          const char *floats, const lane *random, char *codes, uint8_t *flags,
                           size_t count) {
     const fp8ref_encoder k = *plan; /* a copy, which no store can alias */
     const int vectors = float_bits / LANE_BITS;
     const int code_size = LANE_BITS == 8 ? 1 : k.code_size;
+    if (count < LANE_COUNT)
+        return 0;
+    /* Loading one vector ahead halves the chain of dependent instructions that the CPU waits on. */
+    const size_t last = count - LANE_COUNT;
+    pair top = load_top(LANE_BITS, floats, vectors);
     size_t i = 0;
-    for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
-        pair top = load_top(LANE_BITS, floats + i * (size_t)(float_bits / 8), vectors);
+    for (; i <= last; i += LANE_COUNT) {
         fields x = unpack(&k, v, top, exponent_bits);
-        if (v == STOCHASTIC)
-            x.addend = (lanes)scatter(vectors, load(addends + i));
+        size_t next = i + LANE_COUNT < last ? i + LANE_COUNT : last;
+        top = load_top(LANE_BITS, floats + next * (size_t)(float_bits / 8), vectors);
+        if (v.rule == BY_CHANCE && !set_addend(&k, &x, (lanes)scatter(vectors, load(random + i))))
+            break;
         rounded r = pack(&k, v, x, round_magnitude(&k, v, x, flags), exponent_bits);
-        if (any(r.undecided))
+        if (r.declined || (v.rule == BY_CHANCE && any(r.doubtful)))
             break;
         store_narrowed(LANE_BITS, codes + i * (size_t)code_size, gather(vectors, (u8v)r.code),
                        code_size);
-        if (v != PLAIN && flags)
+        if (!v.plain && flags)
             store_narrowed(LANE_BITS, flags + i, gather(vectors, (u8v)r.flags), 1);
     }
     return i;
 }
 
 INLINE size_t encode_from(const fp8ref_encoder *k, int float_bits, int exponent_bits,
-                          const void *floats, const void *addends, void *codes, uint8_t *flags,
+                          const void *floats, const void *random, void *codes, uint8_t *flags,
                           size_t count) {
     if (LANE_BITS < exponent_bits || LANE_BITS > float_bits)
         return 0;
-#define ENCODE(v, flags) \
-    encode_loop(k, v, float_bits, exponent_bits, floats, addends, codes, flags, count)
-    if (k->plain)
-        return ENCODE(PLAIN, NULL);
+#define ENCODE(rule, plain, flags) \
+    encode_loop(k, (variant){rule, plain}, float_bits, exponent_bits, floats, random, codes, flags, count)
     if (LANE_BITS > 8 && k->stochastic)
-        return ENCODE(STOCHASTIC, flags);
-    return flags ? ENCODE(DETERMINISTIC, flags) : ENCODE(DETERMINISTIC, NULL);
+        return k->plain ? ENCODE(BY_CHANCE, true, NULL) : ENCODE(BY_CHANCE, false, flags);
+    if (k->plain)
+        return k->to_even ? ENCODE(TO_EVEN, true, NULL) : ENCODE(BY_THRESHOLD, true, NULL);
+    return flags ? ENCODE(BY_THRESHOLD, false, flags) : ENCODE(BY_THRESHOLD, false, NULL);
 #undef ENCODE
 }
 
-static size_t PER_WIDTH(encode)(const fp8ref_encoder *k, const void *floats, const void *addends,
+static size_t PER_WIDTH(encode)(const fp8ref_encoder *k, const void *floats, const void *random,
                                 void *codes, uint8_t *flags, size_t count) {
     switch (k->source) {
-        case NATIVE_BF16: return encode_from(k, 16, 8, floats, addends, codes, flags, count);
-        case NATIVE_F16: return encode_from(k, 16, 5, floats, addends, codes, flags, count);
-        case NATIVE_F32: return encode_from(k, 32, 8, floats, addends, codes, flags, count);
-        default: return encode_from(k, 64, 11, floats, addends, codes, flags, count);
+        case NATIVE_BF16: return encode_from(k, 16, 8, floats, random, codes, flags, count);
+        case NATIVE_F16: return encode_from(k, 16, 5, floats, random, codes, flags, count);
+        case NATIVE_F32: return encode_from(k, 32, 8, floats, random, codes, flags, count);
+        default: return encode_from(k, 64, 11, floats, random, codes, flags, count);
     }
 }
 

@@ -11,12 +11,12 @@
 #include "decode.h"
 #include "random.h"
 
-static size_t encode(const fp8ref_encoder *k, const void *floats, const void *addends, void *codes,
+static size_t encode(const fp8ref_encoder *k, const void *floats, const void *random, void *codes,
                      uint8_t *flags, size_t count) {
     switch (k->lane_bits) {
-        case 8: return encode_8(k, floats, addends, codes, flags, count);
-        case 16: return encode_16(k, floats, addends, codes, flags, count);
-        default: return encode_32(k, floats, addends, codes, flags, count);
+        case 8: return encode_8(k, floats, random, codes, flags, count);
+        case 16: return encode_16(k, floats, random, codes, flags, count);
+        default: return encode_32(k, floats, random, codes, flags, count);
     }
 }
 
@@ -26,6 +26,6 @@ const fp8ref_target TARGET = {
     .vector_bytes = VECTOR_BYTES,
     .encode = encode,
     .decode = decode,
-    .addends = make_addends,
+    .fit_random = fit_random,
     .philox = philox,
 };

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from .dtypes import FORMAT_OF, DType, DTypes, native
 from .operands import Array, as_array, view_codes
-from .pieces import THREADED_FROM, RandomSource, count_workers, run_in_pieces
+from .pieces import PIECE, THREADED_FROM, RandomSource, count_workers, run_in_pieces
 from .planners import Planner
-from .seeds import DEFAULT_RANDOM_BITS, RandomLike, as_seed, random_bits
+from .seeds import DEFAULT_RANDOM_BITS, RandomLike, as_seed, stream
 from .ufuncs import ufunc_for
 
 Out: TypeAlias = Array | tuple[Array | None, ...] | None
@@ -32,7 +32,7 @@ class Call:
         mode = replace(mode, random_bits=mode.random_bits or DEFAULT_RANDOM_BITS)
         return Call(replace(self.planner, mode=mode))
 
-    def __call__(
+    def run(
         self,
         operands: Sequence[Array],
         out: Out,
@@ -43,18 +43,30 @@ class Call:
         if not self.stochastic:
             if rng is not None or random is not None:
                 raise ValueError("rng and random need a stochastic rounding: rounding='stochastic'")
-            if out is None and workers in (None, 1) and all(map(_is_small_and_plain, operands)):
-                return self.ufunc(*operands)
-            return self._run(operands, out, workers, None)
-        if random is not None:
-            if rng is not None:
-                raise ValueError("give either rng or random, not both")
-            return self._run([*operands, as_array(random)], out, workers, None)
+        elif random is None:
+            return self._seeded._run_seeded(operands, out, workers, as_seed(rng))
+        elif rng is None:
+            operands = [*operands, as_array(random)]
+        else:
+            raise ValueError("give either rng or random, not both")
 
-        seed, bits = as_seed(rng), self.planner.mode.random_bits or DEFAULT_RANDOM_BITS
-        return self._seeded._run(
-            operands, out, workers, lambda start, count: random_bits(seed, count, bits, start)
-        )
+        if out is None and (workers is None or workers == 1):
+            for array in operands:
+                if type(array) is not np.ndarray or array.size >= THREADED_FROM:
+                    break
+            else:
+                return self.ufunc(*operands)
+        return self._run(operands, out, workers, None)
+
+    def _run_seeded(
+        self, operands: Sequence[Array], out: Out, workers: int | None, seed: int
+    ) -> Any:
+        bits = self.planner.mode.random_bits or DEFAULT_RANDOM_BITS
+        result = np.broadcast(*operands) if len(operands) > 1 else operands[0]
+        if out is None and result.size <= PIECE:
+            random = stream(seed, bits, 0, result.size).reshape(result.shape)
+            return self.run(operands, out, workers, random=random)
+        return self._run(operands, out, workers, partial(stream, seed, bits))
 
     def _run(
         self, inputs: Sequence[Array], out: Out, workers: int | None, random: RandomSource | None
@@ -131,10 +143,6 @@ class Call:
             x if all(_same_elements(x, out) for out in outs) else x.copy()
             for x, outs in zip(inputs, shared, strict=True)
         ]
-
-
-def _is_small_and_plain(array: Array) -> bool:
-    return type(array) is np.ndarray and array.size < THREADED_FROM
 
 
 def _same_elements(a: Array, b: Array) -> bool:

@@ -82,7 +82,8 @@ def encode(
     >>> encode([1.0, 0.3, 1000], "e4m3", saturate=True, flags=True)
     (array([ 56,  42, 126], dtype=uint8), array([0, 1, 5], dtype=uint8))
     """
-    return _call("encode", fmt, None, None, flags, mode)([as_values(x)], out, workers, rng, random)
+    call = _call("encode", fmt, None, None, flags, mode)
+    return call.run([as_values(x)], out, workers, rng, random)
 
 
 def decode(
@@ -98,8 +99,10 @@ def decode(
     >>> decode([0x38, 0x7E, 0x7F], "e4m3")
     array([  1., 448.,  nan], dtype=float32)
     """
-    call = _call("decode", fmt, None, _out_dtype(out) if dtype is None else dtype, False, {})
-    return call([as_codes(codes, call.planner.sources[0])], out, workers)
+    if dtype is None and out is not None:
+        dtype = _out_dtype(out)
+    call = _call("decode", fmt, None, dtype, False, {})
+    return call.run([as_codes(codes, call.planner.sources[0])], out, workers)
 
 
 def round(
@@ -119,7 +122,7 @@ def round(
     array([0.5, 3. ])
     """
     call = _call("round", fmt, None, _out_dtype(out), flags, mode)
-    return call([as_values(x)], out, workers, rng, random)
+    return call.run([as_values(x)], out, workers, rng, random)
 
 
 def convert(
@@ -140,7 +143,7 @@ def convert(
     '0x3c'
     """
     call = _call("convert", source, target, None, flags, mode)
-    return call([as_codes(codes, call.planner.sources[0])], out, workers, rng, random)
+    return call.run([as_codes(codes, call.planner.sources[0])], out, workers, rng, random)
 
 
 def astype(
@@ -156,8 +159,8 @@ def astype(
 ) -> Any:
     """Like `x.astype(dtype)` for a NumPy or ml_dtypes float type, with modes.
 
-    >>> astype([0.3, 1000], "float8_e4m3fn", saturate=True)
-    array([0.3125, 448], dtype=float8_e4m3fn)
+    >>> astype([0.3, 1000], "float8_e4m3fn", saturate=True).tolist()
+    [0.3125, 448.0]
     """
     call = _call("astype", dtype, None, None, flags, mode)
     typed, given = call.planner.to.dtype, _out_dtype(out)
@@ -165,7 +168,7 @@ def astype(
         raise ValueError(f"{call.planner.to} has no dtype: encode gives its codes, round its values")
     if given is not None and given != typed:
         raise TypeError(f"out has dtype {given}, but the result is {typed}")
-    result = call([as_values(x)], out, workers, rng, random)
+    result = call.run([as_values(x)], out, workers, rng, random)
     if given is not None:
         return result
     return (result[0].view(typed), result[1]) if flags else result.view(typed)

@@ -24,6 +24,8 @@ def as_array(x: ArrayLike) -> Array:
 
 
 def as_values(x: ArrayLike) -> Array:
+    if type(x) is np.ndarray:
+        return x
     array = as_array(x)
     if array.dtype.kind == "f" and isinstance(x, list | tuple):
         # NumPy has made floats of any integers in the list, and may have rounded large ones.
@@ -34,8 +36,11 @@ def as_values(x: ArrayLike) -> Array:
 
 
 def as_codes(codes: ArrayLike, fmt: Format) -> Array:
-    array = as_array(codes)
+    array = codes if type(codes) is np.ndarray else as_array(codes)
     if array.dtype.kind in "iu":
+        # The loops see no difference between a negative code and a 64-bit one.
+        if array.dtype.kind == "i" and fmt.bits == 64 and (array < 0).any():
+            raise ValueError(code_error(fmt))
         return array
     if FORMAT_OF.get(native(array.dtype)) == fmt and hasattr(codes, "dtype"):
         return view_codes(array, fmt)

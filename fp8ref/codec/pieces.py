@@ -12,7 +12,7 @@ from .operands import Array
 # Starting threads costs as much as encoding a million elements.
 THREADED_FROM = 1 << 22
 _TASK = 1 << 20  # elements that a thread takes at a time
-_PIECE = 1 << 16  # elements that are buffered at a time, few enough to stay in cache
+PIECE = 1 << 17  # elements that are buffered at a time, few enough to stay in cache
 
 RandomSource = Callable[[int, int], Array]  # (start, count) to integers
 
@@ -55,7 +55,7 @@ def run_in_pieces(
         [*flags, "zerosize_ok", *([] if random else ["grow_inner"])],
         access,
         order="C" if random else "K",
-        buffersize=_PIECE,
+        buffersize=PIECE,
     )
 
     def task(start: int) -> None:

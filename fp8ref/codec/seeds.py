@@ -13,7 +13,7 @@ DEFAULT_RANDOM_BITS = 16
 
 
 def as_seed(rng: RandomLike) -> int:
-    if isinstance(rng, int | np.integer):
+    if isinstance(rng, (int, np.integer)):
         if not 0 <= int(rng) < 2**128:
             raise ValueError(f"an integer rng must lie in 0 to 2**128 - 1, not {rng}")
         return int(rng)
@@ -32,8 +32,12 @@ def random_bits(seed: int, count: int, bits: int = DEFAULT_RANDOM_BITS, start: i
     """
     if not 1 <= bits <= 64:
         raise ValueError(f"bits must be 1 to 64, not {bits}")
+    return stream(as_seed(seed), bits, start, count)
+
+
+def stream(seed: int, bits: int, start: int, count: int) -> Array:
     size = 2 if bits <= 16 else 4 if bits <= 32 else 8
-    integers = random_integers(as_seed(seed), start, count, size)
+    integers = random_integers(seed, start, count, size)
     if bits < 8 * size:
         integers >>= 8 * size - bits
     return integers

@@ -69,8 +69,9 @@ class Mode:
         return self.rounding not in DETERMINISTIC
 
     def changes(self) -> dict[str, Any]:
-        """The fields that differ from IEEE 754's default."""
-        return {key: value for key, value in vars(self).items() if value != getattr(Mode, key)}
+        """The rounding, whose default depends on the format, and any other field that is set."""
+        changed = {key: value for key, value in vars(self).items() if value != getattr(Mode, key)}
+        return {"rounding": self.rounding} | changed
 
 
 def _profile(name: Any, fmt: Format) -> dict[str, Any]:

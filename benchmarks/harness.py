@@ -1,0 +1,83 @@
+"""Times contenders side by side, after checking that they agree."""
+
+import timeit
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from importlib import import_module, util
+
+import numpy as np
+
+Work = Callable[[], object]
+
+
+def installed(name: str):
+    """The module, or None. A peer that is missing is left out of the table."""
+    return import_module(name) if util.find_spec(name) else None
+
+
+@dataclass
+class Peer:
+    work: Work
+    # Turns the peer's result into an array like ours, outside the timing.
+    read: Callable[[object], np.ndarray] = np.asarray
+
+
+@dataclass
+class Row:
+    name: str
+    work: Work
+    elements: int
+    peers: dict[str, Peer] = field(default_factory=dict)
+    must_reach: float | None = None  # the fastest peer's time over ours
+    agree: Callable[[np.ndarray, np.ndarray], bool] | None = None  # by default, the same bytes
+    # Instead of beating a peer, stay within a factor of other work: (name, work, factor).
+    within: tuple[str, Work, float] | None = None
+
+
+def same_bytes(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    return ours.tobytes() == theirs.tobytes()
+
+
+def best_seconds(contenders: dict[str, Work], rounds: int) -> dict[str, float]:
+    """Contenders take turns, so that a noisy moment falls on all of them."""
+    calls = {name: max(1, int(5e-4 / timeit.timeit(work, number=1))) for name, work in contenders.items()}
+    best = dict.fromkeys(contenders, np.inf)
+    spent = dict.fromkeys(contenders, 0.0)
+    for _ in range(rounds):
+        for name, work in contenders.items():
+            if spent[name] < 1:
+                seconds = timeit.repeat(work, number=calls[name], repeat=2)
+                best[name] = min(best[name], min(seconds) / calls[name])
+                spent[name] += sum(seconds)
+    return best
+
+
+def report(rows: Iterable[Row], rounds: int) -> bool:
+    """Prints a Markdown table. False if a result disagreed."""
+    print("| Work | fp8ref, ns | Others, ns | Ratio | Must reach |\n|---|---|---|---|---|")
+    all_agree = True
+    for row in rows:
+        ours, agree = row.work(), row.agree or same_bytes
+        wrong = [name for name, peer in row.peers.items() if not agree(ours, peer.read(peer.work()))]
+        contenders = {"fp8ref": row.work} | {name: peer.work for name, peer in row.peers.items()}
+        if row.within:
+            row.within[1]()
+            contenders[row.within[0]] = row.within[1]
+        times = {n: s / row.elements * 1e9 for n, s in best_seconds(contenders, rounds).items()}
+        own = times.pop("fp8ref")
+
+        ratio = verdict = ""
+        if row.within:
+            cost = own / times[row.within[0]]
+            ratio = f"{cost:.2f} of {row.within[0]}"
+            verdict = f"within {row.within[2]:g}{'' if cost <= row.within[2] else ': MISSED'}"
+        elif times:
+            speedup = min(times.values()) / own
+            ratio = f"{speedup:.1f}x"
+            if row.must_reach:
+                verdict = f"{row.must_reach:g}x{'' if speedup >= row.must_reach else ': MISSED'}"
+        if wrong:
+            verdict, all_agree = f"DISAGREES with {', '.join(wrong)}", False
+        others = ", ".join(f"{name} {t:.3g}" for name, t in sorted(times.items(), key=lambda i: i[1]))
+        print(f"| {row.name} | {own:.3g} | {others} | {ratio} | {verdict} |", flush=True)
+    return all_agree
