@@ -9,7 +9,9 @@ from harness import Peer, Row, installed
 
 import fp8ref as fp
 
-apytypes, gfloat, jax, numkong, torch = map(installed, "apytypes gfloat jax numkong torch".split())
+apytypes, gfloat, jax, numkong, torch = map(
+    installed, ["apytypes", "gfloat", "jax", "numkong", "torch"]
+)
 NUMKONG_NAMES = {"e4m3": "e4m3", "e5m2": "e5m2", "e2m3": "e2m3", "e3m2": "e3m2", "f32": "float32"}
 
 
@@ -37,16 +39,23 @@ def read_buffer(tensor) -> np.ndarray:
     return np.frombuffer(memoryview(tensor).tobytes(), np.uint8)
 
 
-def encoding(x: np.ndarray, name: str, must_reach: float | None) -> Row:
+def encoding(x: np.ndarray, name: str, must_reach: float, against: str | None = None) -> Row:
     peers = cast_peers(x, fp.get_format(name))
-    return Row(f"{x.dtype} to {name}", partial(fp.encode, x, name), x.size, peers, must_reach)
+    return Row(
+        f"{x.dtype} to {name}", partial(fp.encode, x, name), x.size, peers, must_reach, against
+    )
 
 
-def flexible_peers(x: np.ndarray, fmt: fp.Format, apy_mode: str, gfloat_mode: str) -> dict[str, Peer]:
+def flexible_peers(
+    x: np.ndarray, fmt: fp.Format, apy_mode: str, gfloat_mode: str
+) -> dict[str, Peer]:
     """The libraries that take any IEEE-style format and any rounding."""
     peers, widths = {}, (fmt.exponent_bits, fmt.mantissa_bits)
     if apytypes:
-        wide, mode = apytypes.APyFloatArray.from_float(x, 8, 23), apytypes.QuantizationMode[apy_mode]
+        wide, mode = (
+            apytypes.APyFloatArray.from_float(x, 8, 23),
+            apytypes.QuantizationMode[apy_mode],
+        )
         peers["APyTypes"] = Peer(
             partial(wide.cast, *widths, quantization=mode),
             lambda array: np.array(array.to_bits(), fmt.code_dtype),
@@ -80,9 +89,9 @@ def rows(x: np.ndarray) -> Iterator[Row]:
     yield Row("e4m3 to float32", partial(fp.decode, codes, "e4m3"), n, peers, 2)
 
     for dtype in (ml_dtypes.bfloat16, np.float16):
-        yield from (encoding(x.astype(dtype), name, 4) for name in ("e4m3", "e5m2"))
+        yield from (encoding(x.astype(dtype), name, 4, "torch") for name in ("e4m3", "e5m2"))
     yield encoding(x.astype(np.float64), "e4m3", 10)
-    yield from (encoding(x, name, 12) for name in ("e2m1", "e3m2"))
+    yield from (encoding(x, name, 12, "ml_dtypes") for name in ("e2m1", "e3m2"))
 
     for name, rounding, theirs in [
         ("e3m3", "nearest_even", ("TIES_EVEN", "TiesToEven")),
@@ -109,7 +118,7 @@ def rows(x: np.ndarray) -> Iterator[Row]:
 
     work = partial(fp.encode, x, "e4m3ieee", rounding="stochastic", rng=1)
     peers = flexible_peers(x, fp.get_format("e4m3ieee"), "STOCH_WEIGHTED", "Stochastic")
-    yield Row("float32 to e4m3ieee, stochastic", work, n, peers, 15, neighbours)
+    yield Row("float32 to e4m3ieee, stochastic", work, n, peers, 15, agree=neighbours)
 
     chance = np.random.default_rng(1).random(n)
     for label, special in [("NaN", np.nan), ("overflow", 1e6)]:

@@ -29,6 +29,7 @@ class Row:
     elements: int
     peers: dict[str, Peer] = field(default_factory=dict)
     must_reach: float | None = None  # the fastest peer's time over ours
+    against: str | None = None  # the one peer that `must_reach` refers to, if not the fastest
     agree: Callable[[np.ndarray, np.ndarray], bool] | None = None  # by default, the same bytes
     # Instead of beating a peer, stay within a factor of other work: (name, work, factor).
     within: tuple[str, Work, float] | None = None
@@ -40,7 +41,9 @@ def same_bytes(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def best_seconds(contenders: dict[str, Work], rounds: int) -> dict[str, float]:
     """Contenders take turns, so that a noisy moment falls on all of them."""
-    calls = {name: max(1, int(5e-4 / timeit.timeit(work, number=1))) for name, work in contenders.items()}
+    calls = {
+        name: max(1, int(5e-4 / timeit.timeit(work, number=1))) for name, work in contenders.items()
+    }
     best = dict.fromkeys(contenders, np.inf)
     spent = dict.fromkeys(contenders, 0.0)
     for _ in range(rounds):
@@ -58,7 +61,9 @@ def report(rows: Iterable[Row], rounds: int) -> bool:
     all_agree = True
     for row in rows:
         ours, agree = row.work(), row.agree or same_bytes
-        wrong = [name for name, peer in row.peers.items() if not agree(ours, peer.read(peer.work()))]
+        wrong = [
+            name for name, peer in row.peers.items() if not agree(ours, peer.read(peer.work()))
+        ]
         contenders = {"fp8ref": row.work} | {name: peer.work for name, peer in row.peers.items()}
         if row.within:
             row.within[1]()
@@ -75,9 +80,15 @@ def report(rows: Iterable[Row], rounds: int) -> bool:
             speedup = min(times.values()) / own
             ratio = f"{speedup:.1f}x"
             if row.must_reach:
-                verdict = f"{row.must_reach:g}x{'' if speedup >= row.must_reach else ': MISSED'}"
+                verdict = f"{row.must_reach:g}x"
+                if row.against in times:
+                    speedup = times[row.against] / own
+                    verdict += f" {row.against} ({speedup:.1f}x)"
+                verdict += "" if speedup >= row.must_reach else ": MISSED"
         if wrong:
             verdict, all_agree = f"DISAGREES with {', '.join(wrong)}", False
-        others = ", ".join(f"{name} {t:.3g}" for name, t in sorted(times.items(), key=lambda i: i[1]))
+        others = ", ".join(
+            f"{name} {t:.3g}" for name, t in sorted(times.items(), key=lambda i: i[1])
+        )
         print(f"| {row.name} | {own:.3g} | {others} | {ratio} | {verdict} |", flush=True)
     return all_agree

@@ -76,7 +76,7 @@ void fp8ref_plan_conversion(fp8ref_conversion *plan, const fp8ref_target *target
 }
 
 fp8ref_conversion_arrays fp8ref_advance(const fp8ref_conversion *plan, fp8ref_conversion_arrays a,
-                                         size_t count) {
+                                        size_t count) {
     a.source += count * (size_t)plan->source_size;
     a.codes += count * (size_t)plan->to.size;
     if (a.random)
@@ -134,15 +134,18 @@ static size_t lane_count(const fp8ref_conversion *plan) {
 }
 
 static bool refits_random(const fp8ref_conversion *plan, int lane_bits) {
-    return plan->random_size && (8 * plan->random_size != lane_bits || plan->mode.random_bits > lane_bits);
+    return plan->random_size &&
+           (8 * plan->random_size != lane_bits || plan->mode.random_bits > lane_bits);
 }
 
 static bool needs_tiles(const fp8ref_conversion *plan) {
-    return plan->encodes && (plan->decodes || plan->source != SOURCE_CODES || refits_random(plan, plan->encoder.lane_bits));
+    return plan->encodes && (plan->decodes || plan->source != SOURCE_CODES ||
+                             refits_random(plan, plan->encoder.lane_bits));
 }
 
 /* Returns how many elements the kernels did before they declined a vector or ran out of them. */
-static size_t run_kernels(const fp8ref_conversion *plan, const fp8ref_encoder *encoder, fp8ref_conversion_arrays a, size_t count) {
+static size_t run_kernels(const fp8ref_conversion *plan, const fp8ref_encoder *encoder,
+                          fp8ref_conversion_arrays a, size_t count) {
     const fp8ref_target *target = plan->target;
     if (!plan->encodes)
         return target->decode(&plan->decoder, a.source, a.codes, count);

@@ -1,4 +1,5 @@
-/* Converting contiguous arrays: a plan made once, which picks kernels, and the call that runs it. */
+/* Converting contiguous arrays: a plan made once, which picks kernels, and the call that runs it.
+ */
 #ifndef FP8REF_CONVERT_H
 #define FP8REF_CONVERT_H
 
@@ -50,7 +51,8 @@ unsigned fp8ref_run_conversion(const fp8ref_conversion *plan, fp8ref_conversion_
                                size_t count);
 
 /* The same arrays, `count` elements on. */
-fp8ref_conversion_arrays fp8ref_advance(const fp8ref_conversion *plan, fp8ref_conversion_arrays arrays, size_t count);
+fp8ref_conversion_arrays fp8ref_advance(const fp8ref_conversion *plan,
+                                        fp8ref_conversion_arrays arrays, size_t count);
 
 fp8ref_result fp8ref_convert_code(const fp8ref_layout *from, const fp8ref_layout *to,
                                   const fp8ref_mode *mode, uint64_t code, uint64_t random);

@@ -46,7 +46,7 @@ typedef struct {
 typedef struct {
     int shift;
     uint16_t offset;
-    uint8_t first[2][16];       /* corrections for the first 16 magnitudes */
+    uint8_t first[2][16];      /* corrections for the first 16 magnitudes */
     uint8_t special[2][2][16]; /* for NaN and Inf, by sign and the code's last four bits */
 } fp8ref_byte_decoder;
 

@@ -103,8 +103,8 @@ unsigned fp8ref_convert_twice(const fp8ref_loop *loop, char *const *arrays, size
     for (size_t done = 0; done < count && !error; done += step) {
         size_t length = smaller(step, count - done);
         fp8ref_conversion_arrays rounding = fp8ref_advance(first, whole, done);
-        fp8ref_conversion_arrays decoding = {
-            .source = codes, .codes = whole.codes + done * (size_t)second->to.size};
+        fp8ref_conversion_arrays decoding = {.source = codes,
+                                             .codes = whole.codes + done * (size_t)second->to.size};
         rounding.codes = codes;
         error = fp8ref_run_conversion(first, rounding, length);
         if (!error)

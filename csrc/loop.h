@@ -1,4 +1,5 @@
-/* Elementwise work as NumPy hands it over: any strides, and some storage that kernels don't take. */
+/* Elementwise work as NumPy hands it over: any strides, and some storage that kernels don't take.
+ */
 #ifndef FP8REF_LOOP_H
 #define FP8REF_LOOP_H
 
@@ -29,7 +30,8 @@ typedef struct fp8ref_loop {
 unsigned fp8ref_run_loop(const fp8ref_loop *loop, char *const *arrays, const ptrdiff_t *strides,
                          size_t count);
 
-/* Choices for `run`. The plan is one fp8ref_conversion; or two, the second taking the first's codes. */
+/* Choices for `run`. The plan is one fp8ref_conversion; or two, the second taking the first's
+ * codes. */
 unsigned fp8ref_convert_once(const fp8ref_loop *loop, char *const *arrays, size_t count);
 unsigned fp8ref_convert_twice(const fp8ref_loop *loop, char *const *arrays, size_t count);
 

@@ -82,8 +82,7 @@ bool fp8ref_plan_decoder(fp8ref_decoder *k, const fp8ref_layout *source, fp8ref_
     decoding d = {fp8ref_native_layout(target), mode, signalling};
     if (!fp8ref_holds(&d.target, source))
         return false;
-    *k = (fp8ref_decoder){
-        .source = *source, .float_size = d.target.size};
+    *k = (fp8ref_decoder){.source = *source, .float_size = d.target.size};
     k->by_bytes = plan_bytes(&k->bytes, source, &d);
     return k->by_bytes || plan_words(k, &d);
 }

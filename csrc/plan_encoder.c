@@ -19,7 +19,8 @@ static int choose_lane_bits(const fp8ref_layout *source, const fp8ref_layout *ta
 
     for (int bits = narrowest; bits <= 32; bits *= 2) {
         bool unpacks = bits >= source->exponent_bits && bits <= source->bits;
-        if (unpacks && bits >= target->bits && bits >= precision && (bits > 8 || min_exponent < 256))
+        if (unpacks && bits >= target->bits && bits >= precision &&
+            (bits > 8 || min_exponent < 256))
             return bits;
     }
     return 0;
@@ -29,9 +30,9 @@ static void plan_threshold(fp8ref_encoder *k, const fp8ref_mode *mode) {
     uint32_t half = (uint32_t)1 << (k->lane_bits - 1), all = UINT32_MAX;
     /* Inverting turns `half` into half - 1, which sends ties up, and swaps always with never. */
     const uint32_t rules[][3] = {
-        [FP8REF_NEAREST_EVEN] = {half, all, 0},  [FP8REF_NEAREST_AWAY] = {half - 1, 0, 0},
-        [FP8REF_NEAREST_ZERO] = {half, 0, 0},    [FP8REF_TOWARD_ZERO] = {all, 0, 0},
-        [FP8REF_TOWARD_POSITIVE] = {0, 0, all},  [FP8REF_TOWARD_NEGATIVE] = {all, 0, all},
+        [FP8REF_NEAREST_EVEN] = {half, all, 0}, [FP8REF_NEAREST_AWAY] = {half - 1, 0, 0},
+        [FP8REF_NEAREST_ZERO] = {half, 0, 0},   [FP8REF_TOWARD_ZERO] = {all, 0, 0},
+        [FP8REF_TOWARD_POSITIVE] = {0, 0, all}, [FP8REF_TOWARD_NEGATIVE] = {all, 0, all},
         [FP8REF_TO_ODD] = {0, all, 0},
     };
     k->threshold = rules[mode->rounding][0];

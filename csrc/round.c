@@ -39,7 +39,8 @@ static inline bool rounds_up(const rounding *r, wide fraction, bool odd) {
 
 /* Keeps the significand's top `precision` bits, which may be none or fewer, adds them to `base`
  * and rounds. A carry out of the mantissa lands in the exponent, where it belongs. */
-static inline uint64_t round_to_precision(const rounding *r, int precision, uint64_t base, bool *inexact) {
+static inline uint64_t round_to_precision(const rounding *r, int precision, uint64_t base,
+                                          bool *inexact) {
     wide significand = r->x.significand, fraction;
     if (precision > 0) {
         base += significand.high >> (64 - precision);
@@ -81,8 +82,7 @@ static fp8ref_result round_tiny(const rounding *r) {
         case FP8REF_BOTTOM_NORMAL: inexact = true;
     }
     bool underflow = inexact && (mode->tininess_before || tiny_after);
-    return (fp8ref_result){magnitude,
-                           inexact * FP8REF_INEXACT | underflow * FP8REF_UNDERFLOW};
+    return (fp8ref_result){magnitude, inexact * FP8REF_INEXACT | underflow * FP8REF_UNDERFLOW};
 }
 
 static fp8ref_result with_sign(const rounding *r, uint64_t magnitude, unsigned flags) {

@@ -26,7 +26,8 @@ static bool always(void) {
     return true;
 }
 
-static const fp8ref_target scalar = {.name = "scalar", .supported = always, .philox = scalar_philox};
+static const fp8ref_target scalar = {
+    .name = "scalar", .supported = always, .philox = scalar_philox};
 
 static const fp8ref_target *const best_first[] = {
 #ifdef FP8REF_HAS_AVX2

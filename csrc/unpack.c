@@ -36,7 +36,7 @@ fp8ref_number fp8ref_unpack_long_double(const void *value, const fp8ref_mode *mo
     enum { M = LDBL_MANT_DIG - 1, BIAS = 16383, TOP_EXPONENT = 0x7FFF };
     uint64_t words[2] = {0};
     memcpy(words, value, sizeof(long double));
-#if LDBL_MANT_DIG == 64 /* x87 extended: the leading bit is stored */
+#if LDBL_MANT_DIG == 64    /* x87 extended: the leading bit is stored */
     unsigned sign_and_exponent = words[1] & 0xFFFF;
     wide fraction = {0, words[0] & low_bits(M)};
 #elif LDBL_MANT_DIG == 113 /* binary128 */

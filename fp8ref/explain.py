@@ -58,7 +58,9 @@ def kind_of(code: int, fmt: Format) -> str:
 def fields_of(code: int, fmt: Format) -> str:
     """Sign, exponent and mantissa in binary."""
     digits, split = f"{code:0{fmt.bits}b}", fmt.signed + fmt.exponent_bits
-    return " ".join(filter(None, (digits[: fmt.signed], digits[fmt.signed : split], digits[split:])))
+    return " ".join(
+        filter(None, (digits[: fmt.signed], digits[fmt.signed : split], digits[split:]))
+    )
 
 
 @dataclass(frozen=True)

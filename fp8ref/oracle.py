@@ -61,7 +61,10 @@ def encode(x: Value, fmt: Format, mode: Mode, random: int = 0) -> Result:
         return Result(_signed(0, x, fmt))
 
     rounded, flags = _round(x.magnitude, x.negative, fmt, mode, random)
-    inward = mode.rounding in ("toward_zero", "toward_positive" if x.negative else "toward_negative")
+    inward = mode.rounding in (
+        "toward_zero",
+        "toward_positive" if x.negative else "toward_negative",
+    )
     if x.negative and not fmt.signed and not (fmt.p3109 and rounded == 0):
         return _out_of_domain(x, fmt, mode, clamp=bool(mode.saturate) or (fmt.p3109 and inward))
     if rounded > fmt.magnitude(fmt.max_code):

@@ -33,13 +33,19 @@ def decode_table(fmt: Format) -> str:
     return f"{title(fmt)}# code, value in hex, value\n{''.join(lines)}"
 
 
+def hex_code(code: int | None) -> str:
+    return "--" if code is None else f"{code:02X}"
+
+
 def encode_table(fmt: Format, mode: Mode) -> str:
     lines = (
-        f"{start:08X} {'--' if code is None else f'{code:02X}'} {float(oracle.decode(start, F32))}\n"
+        f"{start:08X} {hex_code(code)} {float(oracle.decode(start, F32))}\n"
         for start, _, code in runs(fmt, mode)
     )
     header = f"# rounding {mode.rounding}, saturate {mode.saturate}\n"
-    return f"{title(fmt)}{header}# first float32 pattern, code, that pattern's value\n{''.join(lines)}"
+    return (
+        f"{title(fmt)}{header}# first float32 pattern, code, that pattern's value\n{''.join(lines)}"
+    )
 
 
 def encode_table_name(mode: Mode) -> str:

@@ -1,10 +1,16 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from fp8ref.targets import targets, using_target
 
 settings.register_profile(
-    "fp8ref", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck), phases=[Phase.explicit, Phase.generate]
+    "fp8ref",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("fp8ref")
 
@@ -14,3 +20,9 @@ def target(request):
     """Repeats a test on every instruction set that this CPU has."""
     with using_target(request.param):
         yield request.param
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("FP8REF_FORBID_SKIPS"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -153,7 +153,8 @@ INLINE void store_narrowed(int bits, void *destination, u8v v, int size) {
     if (bits == 8 * size) {
         store(destination, v);
     } else if (bits == 16) {
-        _mm_storeu_si128(destination, _mm_packus_epi16(low, _mm256_extracti128_si256((__m256i)v, 1)));
+        _mm_storeu_si128(destination,
+                         _mm_packus_epi16(low, _mm256_extracti128_si256((__m256i)v, 1)));
     } else {
         __m128i halves = _mm_packus_epi32(low, _mm256_extracti128_si256((__m256i)v, 1));
         if (size == 2)

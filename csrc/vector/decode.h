@@ -31,6 +31,7 @@ INLINE size_t decode_bytes(const fp8ref_decoder *plan, int float_size, const uin
     const lanes lone_nan = all(source.nan);
     const lanes has_lone_nan = all(source.nan && !source.negative_zero ? 0xFF : 0);
     const lanes stray_bits = all(~low_bits(source.bits));
+    uint32_t history = 0;
     size_t i = 0;
     for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
         lanes code = scatter(float_size, load(codes + i));
@@ -41,7 +42,7 @@ INLINE size_t decode_bytes(const fp8ref_decoder *plan, int float_size, const uin
 
         lanes special = excess(magnitude, all(source.top_finite));
         special |= equal(code, lone_nan) & has_lone_nan;
-        if (__builtin_expect(any(special | (code & stray_bits)), 0)) {
+        if (lately(&history, any(special | (code & stray_bits)))) {
             if (any(code & stray_bits))
                 break;
             lanes patch[2], index = magnitude & 15, ordinary = equal(special, 0);
@@ -68,7 +69,8 @@ INLINE lanes special_words(const fp8ref_decoder *k, lanes code, lanes magnitude)
     lanes negative = ~equal(code, magnitude);
     lanes nan = k->source.p3109 ? all(k->nan[0]) : by_sign(negative, k->nan);
     if (k->signalling != k->nan[0]) {
-        lanes signals = above(all(k->source.nan), magnitude) & above(magnitude, all(k->source.infinity));
+        lanes signals =
+            above(all(k->source.nan), magnitude) & above(magnitude, all(k->source.infinity));
         if (k->source.specials == FP8REF_SPECIALS_IEEE)
             nan = choose(signals, k->signalling | (negative & TOP_BIT), nan);
     }
@@ -87,9 +89,10 @@ INLINE bool normalise(const fp8ref_decoder *k, int point, lanes code, pair *word
     lanes magnitude = code & (lane)source->magnitude_mask;
     lanes field = greater(magnitude >> m, all(lowest_field));
     lanes significand = magnitude + ((lane)1 << m) - (field << m);
-    lanes normalised = (lanes)__builtin_convertvector((signed_lanes)significand, f32v);
+    lanes normalised = (lanes) __builtin_convertvector((signed_lanes)significand, f32v);
     lanes nonzero = equal(greater(magnitude, all(k->first_nonzero)), magnitude);
-    lanes high = (normalised >> (23 - point)) + (field << point) + (k->rebias - ((lane)(127 + m) << point));
+    lanes high =
+        (normalised >> (23 - point)) + (field << point) + (k->rebias - ((lane)(127 + m) << point));
     lanes low = normalised << 29 & nonzero;
 
     lanes special = excess(magnitude, all(source->top_finite));
@@ -113,6 +116,7 @@ INLINE size_t decode_words(const fp8ref_decoder *plan, int code_size, int float_
     const fp8ref_decoder k = *plan;
     const int point = float_size == 4 ? 23 : 20;
     const int shift = point > k.source.mantissa_bits ? point - k.source.mantissa_bits : 0;
+    uint32_t history = 0;
     size_t i = 0;
     for (; i + LANE_COUNT <= count; i += LANE_COUNT, floats += LANE_COUNT * float_size) {
         lanes code = load_widened(codes + i * (size_t)code_size, code_size);
@@ -122,7 +126,8 @@ INLINE size_t decode_words(const fp8ref_decoder *plan, int code_size, int float_
         lanes sign = (lanes)shift_all_left(32, (u8v)(code ^ magnitude), 32 - k.source.bits);
         pair words = {(u8v)(high | sign), {0}};
         lanes linear = greater(lesser(magnitude, all(k.last_linear)), all(k.first_linear));
-        if ((!k.has_linear || any(linear ^ magnitude)) && !normalise(&k, point, code, &words))
+        if (lately(&history, !k.has_linear | any(linear ^ magnitude)) &&
+            !normalise(&k, point, code, &words))
             break;
 
         pair doubles = zip(32, words.high, words.low);

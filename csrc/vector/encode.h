@@ -55,9 +55,9 @@ typedef struct {
 
 typedef struct {
     lanes code, flags;
-    lanes overflow;  /* not a mask: any bit marks an overflow, Inf or NaN */
-    lanes doubtful;  /* any bit marks a stochastic sum that is too close to call */
-    bool declined;   /* this vector is left to the scalar routine */
+    lanes overflow; /* not a mask: any bit marks an overflow, Inf or NaN */
+    lanes doubtful; /* any bit marks a stochastic sum that is too close to call */
+    bool declined;  /* this vector is left to the scalar routine */
 } rounded;
 
 INLINE fields unpack(const fp8ref_encoder *k, variant v, pair top, int exponent_bits) {
@@ -200,7 +200,8 @@ INLINE rounded round_magnitude(const fp8ref_encoder *k, variant v, fields x, boo
 }
 
 /* Adds the sign, and replaces what the format cannot hold. */
-INLINE rounded pack(const fp8ref_encoder *k, variant v, fields x, rounded r, int exponent_bits) {
+INLINE rounded pack(const fp8ref_encoder *k, variant v, fields x, rounded r, int exponent_bits,
+                    uint32_t *history) {
     lanes magnitude = r.code, invalid = {0};
     lanes negative = k->negative_zero ? x.negative : x.negative & ~equal(magnitude, 0);
     r.code |= negative & (lane)k->sign_bit;
@@ -214,12 +215,12 @@ INLINE rounded pack(const fp8ref_encoder *k, variant v, fields x, rounded r, int
         r.code = choose(zero, by_sign(x.negative, k->zero), r.code);
         invalid |= zero;
     }
-    if (__builtin_expect(any(r.overflow), 0)) {
+    if (lately(history, any(r.overflow))) {
         lanes in_range = equal(r.overflow, 0);
         lanes special = equal(x.exponent, (lane)low_bits(exponent_bits));
         lanes nan = special & ~equal(x.significand, TOP_BIT);
-        lanes beyond = choose(special, by_sign(x.negative, k->infinity),
-                              by_sign(x.negative, k->overflow));
+        lanes beyond =
+            choose(special, by_sign(x.negative, k->infinity), by_sign(x.negative, k->overflow));
         r.code = choose(in_range, r.code, choose(nan, by_sign(x.negative, k->nan), beyond));
         r.flags = choose(in_range, r.flags, ~special & (FP8REF_OVERFLOW | FP8REF_INEXACT));
         r.flags |= nan & ~top_bit_set(x.significand + x.significand) & FP8REF_INVALID;
@@ -243,6 +244,7 @@ INLINE size_t encode_loop(const fp8ref_encoder *plan, variant v, int float_bits,
     /* Loading one vector ahead halves the chain of dependent instructions that the CPU waits on. */
     const size_t last = count - LANE_COUNT;
     pair top = load_top(LANE_BITS, floats, vectors);
+    uint32_t history = 0;
     size_t i = 0;
     for (; i <= last; i += LANE_COUNT) {
         fields x = unpack(&k, v, top, exponent_bits);
@@ -250,7 +252,7 @@ INLINE size_t encode_loop(const fp8ref_encoder *plan, variant v, int float_bits,
         top = load_top(LANE_BITS, floats + next * (size_t)(float_bits / 8), vectors);
         if (v.rule == BY_CHANCE && !set_addend(&k, &x, (lanes)scatter(vectors, load(random + i))))
             break;
-        rounded r = pack(&k, v, x, round_magnitude(&k, v, x, flags), exponent_bits);
+        rounded r = pack(&k, v, x, round_magnitude(&k, v, x, flags), exponent_bits, &history);
         if (r.declined || (v.rule == BY_CHANCE && any(r.doubtful)))
             break;
         store_narrowed(LANE_BITS, codes + i * (size_t)code_size, gather(vectors, (u8v)r.code),
@@ -266,8 +268,9 @@ INLINE size_t encode_from(const fp8ref_encoder *k, int float_bits, int exponent_
                           size_t count) {
     if (LANE_BITS < exponent_bits || LANE_BITS > float_bits)
         return 0;
-#define ENCODE(rule, plain, flags) \
-    encode_loop(k, (variant){rule, plain}, float_bits, exponent_bits, floats, random, codes, flags, count)
+#define ENCODE(rule, plain, flags)                                                                 \
+    encode_loop(k, (variant){rule, plain}, float_bits, exponent_bits, floats, random, codes,       \
+                flags, count)
     if (LANE_BITS > 8 && k->stochastic)
         return k->plain ? ENCODE(BY_CHANCE, true, NULL) : ENCODE(BY_CHANCE, false, flags);
     if (k->plain)

@@ -1,4 +1,5 @@
-/* Short names for the primitives at the lane width LANE_BITS, whatever it is where they are used. */
+/* Short names for the primitives at the lane width LANE_BITS, whatever it is where they are used.
+ */
 #ifndef FP8REF_LANES_H
 #define FP8REF_LANES_H
 

@@ -18,6 +18,13 @@ typedef struct {
     u8v high, low;
 } pair;
 
+/* Whether a rare thing has happened in the last 32 vectors. Unlike a branch on the thing itself,
+ * a branch on this predicts well on any data. */
+INLINE bool lately(uint32_t *history, bool now) {
+    *history = 2 * *history + now;
+    return __builtin_expect(*history != 0, 0);
+}
+
 INLINE u8v load(const void *source) {
     u8v v;
     __builtin_memcpy(&v, source, sizeof v);

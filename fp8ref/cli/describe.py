@@ -48,7 +48,10 @@ def _describe_format(fmt: Format) -> None:
     click.echo(summary(fmt))
     print_table(
         [
-            ["sign, exponent, mantissa bits", f"{fmt.signed:d}, {fmt.exponent_bits}, {fmt.mantissa_bits}"],
+            [
+                "sign, exponent, mantissa bits",
+                f"{fmt.signed:d}, {fmt.exponent_bits}, {fmt.mantissa_bits}",
+            ],
             ["largest", number(fmt.max), hex_code(fmt.max_code, fmt)],
             ["smallest normal", number(fmt.smallest_normal)],
             ["smallest positive", number(fmt.smallest_subnormal)],

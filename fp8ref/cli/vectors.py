@@ -29,5 +29,6 @@ def vectors(operation: str, output: str, seed: int, mode: dict[str, Any]) -> Non
     click.echo(f"{written.cases:,} cases", err=True)
     if written.left_out:
         click.echo(
-            f"{written.left_out:,} left out: they need a NaN, which {fmt} lacks (see --nan)", err=True
+            f"{written.left_out:,} left out: they need a NaN, which {fmt} lacks (see --nan)",
+            err=True,
         )

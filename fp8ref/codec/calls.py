@@ -81,7 +81,9 @@ class Call:
 
         dtypes = tuple(native(array.dtype) for array in inputs)
         dtypes += (np.dtype(np.uint64),) if random else ()
-        outputs = self._outputs(inputs, given, self.planner.signatures[self.planner.promote(dtypes)])
+        outputs = self._outputs(
+            inputs, given, self.planner.signatures[self.planner.promote(dtypes)]
+        )
         inputs = self._protected(inputs, [array for array in given if array is not None], random)
         if random or (threads > 1 and outputs[0].size >= THREADED_FROM):
             run_in_pieces(self.ufunc, inputs, outputs, random, threads)

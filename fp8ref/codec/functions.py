@@ -25,14 +25,16 @@ def result_format(fmt: FormatLike) -> Format:
 def _value_dtype(dtype: DTypeLike) -> DType:
     """Names mean what they mean as formats: NumPy would read "f16" as a long double."""
     if isinstance(dtype, str) and dtype.lower() in ("f16", "bf16", "f32", "f64"):
-        dtype = get_format(dtype).dtype
+        return np.dtype(get_format(dtype).dtype)
     return native(np.dtype(dtype))
 
 
 def _decoder(source: Format, dtype: DTypeLike | None) -> Planner:
     chosen = decoded_dtype(source) if dtype is None else _value_dtype(dtype)
     if not holds(chosen, source):
-        raise TypeError(f"{chosen} cannot hold every value of {source}: use {decoded_dtype(source)}")
+        raise TypeError(
+            f"{chosen} cannot hold every value of {source}: use {decoded_dtype(source)}"
+        )
     return PLANNERS["decode"]("decode", (source,), float_format(chosen), Mode(), False, chosen)
 
 
@@ -165,7 +167,9 @@ def astype(
     call = _call("astype", dtype, None, None, flags, mode)
     typed, given = call.planner.to.dtype, _out_dtype(out)
     if typed is None:
-        raise ValueError(f"{call.planner.to} has no dtype: encode gives its codes, round its values")
+        raise ValueError(
+            f"{call.planner.to} has no dtype: encode gives its codes, round its values"
+        )
     if given is not None and given != typed:
         raise TypeError(f"out has dtype {given}, but the result is {typed}")
     result = call.run([as_values(x)], out, workers, rng, random)

@@ -49,10 +49,11 @@ def run_in_pieces(
 ) -> None:
     """Outputs must not overlap inputs, unless element for element."""
     flags: list[Any] = ["external_loop", "buffered", "delay_bufalloc", "ranged", "refs_ok"]
+    flags += ["zerosize_ok"] if random else ["zerosize_ok", "grow_inner"]
     access: list[Any] = [["readonly"]] * len(inputs) + [["writeonly"]] * len(outputs)
     whole = np.nditer(
         [*inputs, *outputs],
-        [*flags, "zerosize_ok", *([] if random else ["grow_inner"])],
+        flags,
         access,
         order="C" if random else "K",
         buffersize=PIECE,
@@ -60,7 +61,7 @@ def run_in_pieces(
 
     def task(start: int) -> None:
         with whole.copy() as part:
-            part.iterrange = (start, min(start + _TASK, whole.itersize))  # type: ignore[misc]
+            part.iterrange = (start, min(start + _TASK, whole.itersize))
             for piece in part:
                 arrays = piece if isinstance(piece, tuple) else (piece,)
                 bits = [random(part.iterindex, len(arrays[0]))] if random else []

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import cache, cached_property
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import ml_dtypes
 import numpy as np
@@ -86,7 +86,9 @@ class Format:
         if self.specials == "fnuz" and not self.signed:
             raise ValueError("specials='fnuz' keeps NaN in the sign bit; unsigned, use 'fn'")
         if not self.zero and (self.subnormals or self.specials not in ("ieee", "fn", "none")):
-            raise ValueError("zero=False needs subnormals=False, and specials 'ieee', 'fn' or 'none'")
+            raise ValueError(
+                "zero=False needs subnormals=False, and specials 'ieee', 'fn' or 'none'"
+            )
 
     def _check_range(self) -> None:
         if self.top_code < self._smallest_code:
@@ -115,7 +117,7 @@ class Format:
 
     def _code_at_least(self, value: float) -> int:
         codes = range(self._smallest_code, self.top_code)
-        return codes.start + bisect_left(codes, value, key=self.magnitude)
+        return codes.start + bisect_left(codes, True, key=lambda c: self.magnitude(c) >= value)
 
     @property
     def _fields(self) -> names.Fields:
@@ -143,7 +145,7 @@ class Format:
         """The NumPy or ml_dtypes type that has this format, if there is one."""
         for name in names.NAMES_OF.get(self._fields, ())[1:2]:
             if scalar_type := getattr(ml_dtypes, name, None) or getattr(np, name, None):
-                return np.dtype(scalar_type)
+                return cast(np.dtype[Any], np.dtype(scalar_type))
         return None
 
     # Codes.

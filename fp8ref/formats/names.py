@@ -105,7 +105,11 @@ def spell(fields: Fields) -> str:
         return NAMES_OF[fields][0]
     exponent_bits, mantissa_bits, _, specials, signed, *_ = fields
     bits, domain = exponent_bits + mantissa_bits + signed, specials.removeprefix("p3109")
-    if domain != specials and bits >= 3 and fields == _p3109(bits, mantissa_bits + 1, signed, domain):
+    if (
+        domain != specials
+        and bits >= 3
+        and fields == _p3109(bits, mantissa_bits + 1, signed, domain)
+    ):
         return f"Binary{bits}p{mantissa_bits + 1}{'s' if signed else 'u'}{domain}"
 
     name = f"e{exponent_bits}m{mantissa_bits}"

@@ -89,7 +89,8 @@ def _check_decoding(fmt: Format, report: Report) -> None:
 def _check_sample(source: Format, fmt: Format, report: Report) -> None:
     """Codes and flags at some corners, in every rounding mode, with and without flushing."""
     corners = conversion_corners(source, fmt)
-    for seed, (rounding, flush) in enumerate(product(ROUNDINGS, (False, "after"))):
+    flushes: list[bool | str] = [False, "after"]
+    for seed, (rounding, flush) in enumerate(product(ROUNDINGS, flushes)):
         mode = Mode(rounding, flush=flush, random_bits=16 if "stochastic" in rounding else None)
         inputs = np.random.default_rng(seed).choice(corners, _SAMPLE)
         random = random_bits(seed, _SAMPLE)
@@ -125,7 +126,9 @@ def selftest(
     checks = (check_edges, check_every_input) if exhaustive else (check_edges,)
 
     steps: list[Step] = [partial(_check_decoding, fmt) for fmt in chosen]
-    steps += [partial(_check_sample, *map(get_format, pair)) for pair in product(sources, results)]
+    steps += [
+        partial(_check_sample, get_format(a), get_format(b)) for a, b in product(sources, results)
+    ]
     steps += [partial(_check_table, *job) for job in product(checks, chosen, tabled_modes())]
     report = Report()
     for step in track(steps):

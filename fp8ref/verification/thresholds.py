@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cache
 from itertools import pairwise, product
 
@@ -57,11 +58,13 @@ def _turning_points(fmt: Format) -> list[tuple[int, oracle.Value]]:
     Between one of the format's values and the next midpoint, every mode gives a single result. So
     a run starts only on such a point, just after one, or where float32 turns to Inf or NaN.
     """
-    values = [0, *(fmt.magnitude(code) for code in range(fmt.top_code + 2))]
+    values = [Fraction(0), *(fmt.magnitude(code) for code in range(fmt.top_code + 2))]
     points = [*values[1:], *((low + high) / 2 for low, high in pairwise(values))]
     truncate = Mode("toward_zero")
     floors = {oracle.encode(oracle.Value(False, point), F32, truncate).code for point in points}
-    starts = {code + step for code in floors | {0, F32.inf_code} if code is not None for step in (0, 1)}
+    starts = {
+        code + step for code in floors | {0, F32.inf_code} if code is not None for step in (0, 1)
+    }
     patterns = sorted(start | sign for start in starts for sign in (0, F32.sign_bit))
     return [(pattern, oracle.decode(pattern, F32)) for pattern in patterns]
 

@@ -25,7 +25,9 @@ class Written:
 def parse_conversion(operation: str) -> tuple[Format, Format]:
     source, separator, target = operation.lower().partition("_to_")
     if not separator:
-        raise ValueError(f"unknown operation {operation!r}: write SOURCE_to_TARGET, as in f32_to_e4m3")
+        raise ValueError(
+            f"unknown operation {operation!r}: write SOURCE_to_TARGET, as in f32_to_e4m3"
+        )
     return get_format(source), result_format(target)
 
 
@@ -57,7 +59,7 @@ def write_vectors(operation: str, stream: BinaryIO, *, seed: int = 1, **keywords
         keywords |= {"random": random, "random_bits": bits}
         columns.append((random, bits))
 
-    def results(**nan: int) -> Any:
+    def results(**nan: Any) -> Any:
         return convert(inputs, source, fmt, flags=True, **keywords | nan)
 
     if fmt.nan_code is None and mode.nan is None:

@@ -19,7 +19,9 @@ def run(command):
 
 
 def columns(text):
-    return np.array([[int(field, 16) for field in line.split()] for line in text.splitlines()], np.uint64).T
+    return np.array(
+        [[int(field, 16) for field in line.split()] for line in text.splitlines()], np.uint64
+    ).T
 
 
 def test_formats():
@@ -84,7 +86,9 @@ def test_stochastic_vectors_have_a_random_column():
     text = run("vectors e5m2_to_e2m1 --rounding stochastic_a --random-bits 3 --nan 0x7").stdout
     mode = Mode("stochastic_a", nan=7, random_bits=3)
     for code, random, *result in columns(text).T.tolist():
-        assert oracle.convert(code, *map(fp.get_format, ("e5m2", "e2m1")), mode, random) == (*result,)
+        assert oracle.convert(code, *map(fp.get_format, ("e5m2", "e2m1")), mode, random) == (
+            *result,
+        )
 
 
 def test_cases_that_need_a_missing_nan_are_left_out_and_counted():

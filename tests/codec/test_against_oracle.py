@@ -21,7 +21,10 @@ RESULT_FORMATS = formats() | formats(8) | st.sampled_from(named_formats()[:-1])
 def expected_results(codes, source, fmt, keywords, random):
     mode = get_mode(fmt, **keywords)
     randoms = [0] * len(codes) if random is None else random.tolist()
-    results = [oracle.convert(c, source, fmt, mode, r) for c, r in zip(codes.tolist(), randoms, strict=True)]
+    results = [
+        oracle.convert(c, source, fmt, mode, r)
+        for c, r in zip(codes.tolist(), randoms, strict=True)
+    ]
     expected, flags = zip(*results, strict=True)
     return np.array(expected, fmt.code_dtype), np.array(flags, np.uint8)
 
@@ -42,7 +45,9 @@ def check_conversion(data, rng):
         for name in targets():
             with using_target(name):
                 plain = fp.convert(inputs, source, fmt, random=bits, **keywords)
-                flagged, flags = fp.convert(inputs, source, fmt, random=bits, flags=True, **keywords)
+                flagged, flags = fp.convert(
+                    inputs, source, fmt, random=bits, flags=True, **keywords
+                )
             assert_same(plain, expected.repeat(repeats), inputs)
             assert_same(flagged, expected.repeat(repeats), inputs)
             assert_same(flags, expected_flags.repeat(repeats), inputs)
@@ -70,7 +75,9 @@ def test_encode_and_round_in_any_layout(data, source, fmt, rng):
     expected, expected_flags = expected_results(codes, source, fmt, keywords, random)
 
     dtype = source.dtype.newbyteorder(data.draw(st.sampled_from("<>" if source.bits > 8 else "=")))
-    stride = dtype.itemsize * data.draw(st.sampled_from([1, 1, 2, 3])) + data.draw(st.integers(0, 1))
+    stride = dtype.itemsize * data.draw(st.sampled_from([1, 1, 2, 3])) + data.draw(
+        st.integers(0, 1)
+    )
     memory = np.zeros(len(codes) * stride + 8, np.uint8)
     x = np.ndarray(len(codes), dtype, memory, data.draw(st.integers(0, 7)), stride)
     x = x[:: data.draw(st.sampled_from([1, -1]))]
@@ -108,7 +115,9 @@ def test_decode(fmt, rng):
 def check_numbers(x, numbers, fmt, keywords, rng):
     mode, random = get_mode(fmt, **keywords), random_operand(keywords, rng, len(numbers))
     expected = [
-        oracle.encode(oracle.Value(n < 0, abs(n)), fmt, mode, 0 if random is None else int(random[i]))
+        oracle.encode(
+            oracle.Value(n < 0, abs(n)), fmt, mode, 0 if random is None else int(random[i])
+        )
         for i, n in enumerate(map(Fraction, numbers))
     ]
     codes, flags = fp.encode(x, fmt, flags=True, random=random, **keywords)
@@ -118,7 +127,12 @@ def check_numbers(x, numbers, fmt, keywords, rng):
 @given(st.data(), st.sampled_from("bhilqBHILQ"), RESULT_FORMATS, SEEDS)
 def test_integer_arrays(data, char, fmt, rng):
     info = np.iinfo(char)
-    ties = [s * (k * 2**e + d) for e in range(64) for k, d in ((1, 0), (3, -1), (17, 1)) for s in (1, -1)]
+    ties = [
+        s * (k * 2**e + d)
+        for e in range(64)
+        for k, d in ((1, 0), (3, -1), (17, 1))
+        for s in (1, -1)
+    ]
     numbers = [0, *(n for n in ties if info.min <= n <= info.max), info.min, info.max]
     check_numbers(np.array(numbers, char), numbers, fmt, data.draw(modes(fmt)), rng)
 

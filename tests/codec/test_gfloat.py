@@ -20,7 +20,10 @@ ROUNDINGS = {
     "stochastic_c": "Stochastic",
 }
 FORMATS = {
-    **{name: getattr(known, f"format_info_ocp_{name}") for name in "e4m3 e5m2 e3m2 e2m3 e2m1".split()},
+    **{
+        name: getattr(known, f"format_info_ocp_{name}")
+        for name in ["e4m3", "e5m2", "e3m2", "e2m3", "e2m1"]
+    },
     "f16": known.format_info_binary16,
     "bf16": known.format_info_bfloat16,
     **{
@@ -43,7 +46,9 @@ def test_values_and_roundings_agree(name):
 
     grid = np.unique(values[np.isfinite(values) & (values >= 0)])
     grid = np.append(grid, [2 * grid[-1], 4 * grid[-1]])
-    x = (grid[:-1, None] + np.diff(grid)[:, None] * np.arange(8) / 8).ravel()[:: 1 if fmt.bits <= 12 else 7]
+    x = (grid[:-1, None] + np.diff(grid)[:, None] * np.arange(8) / 8).ravel()[
+        :: 1 if fmt.bits <= 12 else 7
+    ]
     # Not float64's own neighbours: gfloat adds its random bits in float64, and would lose them.
     x = np.concatenate([x, x * (1 - 2**-40), x * (1 + 2**-40), [np.inf]])
     if fmt.signed:  # gfloat leaves a negative value negative, even in an unsigned format

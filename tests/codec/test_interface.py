@@ -26,7 +26,12 @@ STOCHASTIC = {"rounding": "stochastic"}
 
 def test_result_types():
     assert [fp.encode(X, f).dtype for f in ("e2m1", "e4m4", "tf32")] == ["u1", "u2", "u4"]
-    assert [fp.decode(0, f).dtype for f in ("e8m0", "f32", "e9m6", "e2m24")] == ["f4", "f4", "f8", "f8"]
+    assert [fp.decode(0, f).dtype for f in ("e8m0", "f32", "e9m6", "e2m24")] == [
+        "f4",
+        "f4",
+        "f8",
+        "f8",
+    ]
     assert isinstance(fp.encode(1.0, "e4m3"), np.uint8)
     for dtype in (np.float16, bfloat16, np.longdouble, float8_e4m3fn):
         values = fp.decode(CODES, "e4m3", dtype)
@@ -61,7 +66,11 @@ def test_python_numbers_are_exact():
     assert fp.encode([1.0, below_tie], "e8m0").tolist() == [0x7F, 0xBD]
     assert fp.encode([[-1], [2**64 - 2**55 - 1]], "bf16").tolist() == [[0xBF80], [0x5F7F]]
     assert fp.encode(3 * 2**100 - 1, "e8m0") == 0xE4
-    assert fp.encode([Decimal("-1e999999999"), Decimal("nan"), -0.0], "e5m2").tolist() == [0xFC, 0x7E, 0x80]
+    assert fp.encode([Decimal("-1e999999999"), Decimal("nan"), -0.0], "e5m2").tolist() == [
+        0xFC,
+        0x7E,
+        0x80,
+    ]
     assert fp.encode([], "e4m3").shape == fp.decode([], "e4m3").shape == (0,)
     assert fp.encode([True, False], "e4m3").tolist() == [0x38, 0]
 

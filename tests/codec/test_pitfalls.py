@@ -14,7 +14,11 @@ from support import DATA, all_codes, assert_same, float32_probes
 import fp8ref as fp
 
 f16, f32, f64 = np.float16, np.float32, np.float64
-UP, TO_ZERO, SATURATE = {"rounding": "toward_positive"}, {"rounding": "toward_zero"}, {"saturate": True}
+UP, TO_ZERO, SATURATE = (
+    {"rounding": "toward_positive"},
+    {"rounding": "toward_zero"},
+    {"saturate": True},
+)
 
 
 def above(x):
@@ -114,7 +118,11 @@ def test_nan_into_a_format_without_one_raises_from_any_lane(name, target):
 
 def test_stochastic_bias(target):
     every = np.arange(256, dtype=np.uint8)
-    for x, counts in ((2.0625, {0x40: 192, 0x41: 64}), (3.9375, {0x47: 64, 0x48: 192}), (2, {0x40: 256})):
+    for x, counts in (
+        (2.0625, {0x40: 192, 0x41: 64}),
+        (3.9375, {0x47: 64, 0x48: 192}),
+        (2, {0x40: 256}),
+    ):
         codes = fp.encode(f32(x), "e4m3", rounding="stochastic", random=every)
         assert dict(zip(*np.unique(codes, return_counts=True), strict=True)) == counts
 
@@ -146,7 +154,10 @@ def test_strides():
     unaligned = np.frombuffer(b"\0" + x.tobytes(), f32, offset=1)  # and read-only
     assert fp.encode(x.T, "e4m3").tolist() == [[0x38, 0x48], [0x40, 0x50]]
     assert fp.encode(x[::-1, ::-1], "e4m3").tolist() == [[0x50, 0x48], [0x40, 0x38]]
-    assert fp.encode(np.broadcast_to(x[:, :1], (2, 99)), "e4m3").tolist() == [[0x38] * 99, [0x48] * 99]
+    assert fp.encode(np.broadcast_to(x[:, :1], (2, 99)), "e4m3").tolist() == [
+        [0x38] * 99,
+        [0x48] * 99,
+    ]
     assert fp.encode(unaligned, "e4m3").tolist() == [0x38, 0x40, 0x48, 0x50]
     assert fp.encode(np.array(f32(1)), "e4m3") == 0x38
     assert fp.encode(x[:0], "e4m3").shape == (0, 2)

@@ -15,7 +15,7 @@ PTX_ROUNDINGS = {"rz": "toward_zero", "rm": "toward_negative", "rp": "toward_pos
 
 def h100_cast(name):
     source, _, result, *suffixes = name.split("_")
-    mode = {"rounding": PTX_ROUNDINGS[s] for s in suffixes if s in PTX_ROUNDINGS}
+    mode = {"rounding": PTX_ROUNDINGS.get("".join(suffixes))}
     if "satfinite" in suffixes and result in ("f16", "bf16"):
         mode["saturate"] = True
     return fp.get_format(source), lambda x: fp.convert(x, source, result, profile="cuda", **mode)

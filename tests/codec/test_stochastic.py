@@ -28,7 +28,9 @@ def test_p3109_formulas_for_every_random_integer(rounding, bits, target):
     for dtype in (np.float32, np.float64):
         for sign, sign_bit in ((1, 0), (-1, 0x80)):
             signed = (sign * x).astype(dtype)[..., None]
-            got = fp.encode(signed, "e4m3", rounding=rounding, random=range(2**bits), random_bits=bits)
+            got = fp.encode(
+                signed, "e4m3", rounding=rounding, random=range(2**bits), random_bits=bits
+            )
             assert_same(got, expected | sign_bit)
 
 
@@ -47,7 +49,10 @@ def test_every_16_bit_integer_beside_a_carry(name, target):
 def philox(counter, key):
     """Philox4x32-10, from the paper's description."""
     for _ in range(10):
-        (hi0, lo0), (hi1, lo1) = divmod(0xD2511F53 * counter[0], 2**32), divmod(0xCD9E8D57 * counter[2], 2**32)
+        (hi0, lo0), (hi1, lo1) = (
+            divmod(0xD2511F53 * counter[0], 2**32),
+            divmod(0xCD9E8D57 * counter[2], 2**32),
+        )
         counter = [hi1 ^ counter[1] ^ key[0], lo1, hi0 ^ counter[3] ^ key[1], lo0]
         key = [(key[0] + 0x9E3779B9) % 2**32, (key[1] + 0xBB67AE85) % 2**32]
     return counter
@@ -55,7 +60,12 @@ def philox(counter, key):
 
 def test_the_model_gives_the_published_known_answers():
     assert philox([0] * 4, [0] * 2) == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
-    assert philox([2**32 - 1] * 4, [2**32 - 1] * 2) == [0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD]
+    assert philox([2**32 - 1] * 4, [2**32 - 1] * 2) == [
+        0x408F276D,
+        0x41C83B0E,
+        0xA20BC7C6,
+        0x6D5451FD,
+    ]
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2**40 + 5, 2**127 + 2**70 + 3])
@@ -66,7 +76,9 @@ def test_the_stream_is_as_documented(seed, first_block, target):
     stream = np.array([philox([b % 2**32, b >> 32, *words[2:]], words[:2]) for b in blocks], "<u4")
     for bits, size in ((16, 2), (5, 2), (32, 4), (17, 4), (64, 8)):
         expected = stream.ravel().view(f"<u{size}")[3:] >> (8 * size - bits)
-        assert_same(fp.random_bits(seed, len(expected), bits, first_block * 16 // size + 3), expected)
+        assert_same(
+            fp.random_bits(seed, len(expected), bits, first_block * 16 // size + 3), expected
+        )
 
 
 def test_a_seed_gives_each_element_the_bits_of_its_c_order_index():

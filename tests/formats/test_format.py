@@ -13,7 +13,14 @@ from fp8ref import Format
 
 @pytest.mark.parametrize(
     ("specials", "bias", "largest"),
-    [("ieee", 7, 240), ("fn", 7, 448), ("fnuz", 8, 240), ("none", 7, 480), ("p3109e", 8, 224), ("p3109f", 8, 240)],
+    [
+        ("ieee", 7, 240),
+        ("fn", 7, 448),
+        ("fnuz", 8, 240),
+        ("none", 7, 480),
+        ("p3109e", 8, 224),
+        ("p3109f", 8, 240),
+    ],
 )
 def test_each_family_has_its_own_bias_and_maximum(specials, bias, largest):
     fmt = Format(4, 3, specials=specials)

@@ -1,0 +1,52 @@
+"""Every example in the README and the manual runs, and prints what it shows."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+OPTIONS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def pages_with(language):
+    found = {
+        page.name: re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S)
+        for page in PAGES
+    }
+    return [pytest.param("".join(blocks), id=name) for name, blocks in found.items() if blocks]
+
+
+@pytest.mark.parametrize("text", pages_with("pycon"))
+def test_python_examples(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = doctest.DocTestParser().get_doctest(text, {}, "page", None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=OPTIONS).run(examples)
+    assert attempted and not failed
+
+
+@pytest.mark.parametrize("text", pages_with("console"))
+def test_shell_examples(text, tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
+        printed = subprocess.run(
+            command,
+            shell=True,
+            cwd=tmp_path,
+            env=os.environ | {"PATH": path},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ).stdout
+        assert doctest.OutputChecker().check_output(shown, printed, OPTIONS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
