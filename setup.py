@@ -5,7 +5,7 @@ from glob import glob
 
 import numpy as np
 from Cython.Build import cythonize
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 
 # Each instruction set names its own target in a pragma, so no flag here picks a CPU.
 FLAGS = ["/std:c11"] if sys.platform == "win32" else ["-std=c11", "-O3", "-fvisibility=hidden"]
@@ -22,4 +22,10 @@ core = Extension(
     extra_compile_args=FLAGS,
 )
 
-setup(ext_modules=cythonize([core], build_dir="build"))
+setup(
+    # The C sources ship inside the package, for users who build them into their own programs.
+    packages=[*find_packages(include=["fp8ref*"]), "fp8ref.csrc"],
+    package_dir={"fp8ref.csrc": "csrc"},
+    include_package_data=False,
+    ext_modules=cythonize([core], build_dir="build"),
+)

@@ -8,8 +8,8 @@ import os
 import platform
 from importlib import import_module, metadata, util
 
-SUITES = ["codec"]
-PEERS = ["numpy", "ml_dtypes", "torch", "jax", "numkong", "apytypes", "gfloat"]
+SUITES = ["codec", "arithmetic"]
+PEERS = ["numpy", "ml_dtypes", "torch", "jax", "numkong", "apytypes", "gfloat", "mmaemu"]
 
 
 def main() -> int:

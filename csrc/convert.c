@@ -19,15 +19,13 @@ fp8ref_result fp8ref_convert_code(const fp8ref_layout *from, const fp8ref_layout
 
 /* Decodes exactly to the narrowest native format that an encoder can take from there. */
 static bool plan_through_native(fp8ref_conversion *plan, bool flags) {
-    fp8ref_mode decoding = {.flush_inputs = plan->mode.flush_inputs,
-                            .quiet_fp8 = plan->mode.quiet_fp8};
+    fp8ref_mode decoding = reading_mode(&plan->mode);
     fp8ref_mode encoding = plan->mode;
     encoding.flush_inputs = false;
-    bool signalling = !(decoding.quiet_fp8 && plan->from.bits <= 8);
     for (fp8ref_native native = NATIVE_BF16; native < NOT_NATIVE; native++)
         if (native != NATIVE_F16 &&
             fp8ref_plan_encoder(&plan->encoder, native, &plan->to, &encoding, flags, 8) &&
-            fp8ref_plan_decoder(&plan->decoder, &plan->from, native, &decoding, signalling))
+            fp8ref_plan_decoder(&plan->decoder, &plan->from, native, &decoding, true))
             return true;
     return false;
 }
@@ -99,22 +97,17 @@ static fp8ref_number number_at(const fp8ref_conversion *plan, const char *source
 static unsigned run_scalar(const fp8ref_conversion *plan, fp8ref_conversion_arrays a,
                            size_t count) {
     const fp8ref_mode *mode = &plan->mode;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t random = a.random ? load_code(a.random, i, plan->random_size) : 0;
-        if (random > low_bits(mode->random_bits))
-            return FP8REF_ERROR_RANDOM;
+    unsigned error = 0;
+    for (size_t i = 0; i < count && !error; i++) {
+        uint64_t random = random_at(plan, a, i);
         fp8ref_result result =
             plan->source == SOURCE_CODES
                 ? fp8ref_convert_code(&plan->from, &plan->to, mode,
                                       load_code(a.source, i, plan->from.size), random)
                 : fp8ref_round_pack(&plan->to, mode, number_at(plan, a.source, i), random);
-        if (result.flags & FP8REF_ERRORS)
-            return result.flags & FP8REF_ERRORS;
-        store_code(a.codes, i, plan->to.size, result.code);
-        if (a.flags)
-            a.flags[i] = (uint8_t)result.flags;
+        error = deliver(plan, a, i, random, result);
     }
-    return 0;
+    return error;
 }
 
 /* Converts as far as float64 is exact, which makes the CPU's rounding mode irrelevant. */

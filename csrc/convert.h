@@ -57,6 +57,24 @@ fp8ref_conversion_arrays fp8ref_advance(const fp8ref_conversion *plan,
 fp8ref_result fp8ref_convert_code(const fp8ref_layout *from, const fp8ref_layout *to,
                                   const fp8ref_mode *mode, uint64_t code, uint64_t random);
 
+static inline uint64_t random_at(const fp8ref_conversion *plan, fp8ref_conversion_arrays a,
+                                 size_t i) {
+    return a.random ? load_code(a.random, i, plan->random_size) : 0;
+}
+
+/* Stores one result of a scalar routine, or returns its error. */
+static inline unsigned deliver(const fp8ref_conversion *plan, fp8ref_conversion_arrays a, size_t i,
+                               uint64_t random, fp8ref_result result) {
+    if (random > low_bits(plan->mode.random_bits))
+        return FP8REF_ERROR_RANDOM;
+    if (result.flags & FP8REF_ERRORS)
+        return result.flags & FP8REF_ERRORS;
+    store_code(a.codes, i, plan->to.size, result.code);
+    if (a.flags)
+        a.flags[i] = (uint8_t)result.flags;
+    return 0;
+}
+
 static inline size_t smaller(size_t a, size_t b) {
     return a < b ? a : b;
 }

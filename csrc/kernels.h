@@ -65,16 +65,52 @@ typedef struct {
     bool decline_special;
 } fp8ref_decoder;
 
+static inline int operand_count(fp8ref_operation operation) {
+    return operation == FP8REF_SQRT ? 1 : operation == FP8REF_FMA ? 3 : 2;
+}
+
+/* An operation on native floats, whose result then rounds just as the exact one would. */
+typedef struct {
+    fp8ref_operation operation;
+    int float_size;
+    bool to_odd;        /* a sum may not be exact, so its last bit must be sticky */
+    bool negative_zero; /* exact cancellation gives -0 */
+    bool p3109;         /* x / 0 is NaN */
+    bool flags;         /* an invalid operation gives a signalling NaN */
+} fp8ref_operator;
+
+/* One group of a tensor core's dot products, on contiguous floats: sums += a x b. Each term is
+ * first rounded to a multiple of 2^-fraction_bits of the largest term's power of two. */
+enum { MAX_GROUP = 256 };
+#define EXPONENT_FIELD ((uint64_t)0x7FF << 52)
+#define LEAST_POWER 0x1p-400 /* below any product of float32 values */
+
+typedef struct {
+    size_t rows, depth, columns;
+    size_t row_length; /* of a, whose rows hold every group */
+    /* 8; or 4 where terms are truncated, products lie within 2^+-100, and products and sums of
+     * aligned terms have at most 24 bits. */
+    int float_size;
+    int fraction_bits;
+    fp8ref_rounding rounding;           /* nearest-even or directed */
+    double a_floor, b_floor, sum_floor; /* smaller values count as having these powers of two */
+} fp8ref_group;
+
 typedef struct {
     const char *name;
     bool (*supported)(void);
-    size_t vector_bytes; /* 0 for the scalar target, which has no encode or decode */
+    size_t vector_bytes; /* 0 for the scalar target, which has no kernel but philox */
     size_t (*encode)(const fp8ref_encoder *, const void *floats, const void *random, void *codes,
                      uint8_t *flags, size_t count);
     size_t (*decode)(const fp8ref_decoder *, const void *codes, void *floats, size_t count);
     /* Fits random integers to the encoder's lanes. False if one has more than `bits`. */
     bool (*fit_random)(const void *random, int size, int bits, void *fitted, int lane_bits,
                        size_t count);
+    /* Takes whole vectors, and declines none. True if it divided by zero. */
+    bool (*operate)(const fp8ref_operator *, const void *const operands[3], void *results,
+                    size_t count);
+    /* Returns how many columns it has done. */
+    size_t (*add_group)(const fp8ref_group *, const void *a, const void *b, void *sums);
     /* Philox4x32-10 blocks of 16 bytes, from counter `first`, in a multiple of PHILOX_BATCH. */
     void (*philox)(const uint64_t seed[2], uint64_t first, void *blocks, size_t count);
 } fp8ref_target;

@@ -29,7 +29,7 @@ fp8ref_layout fp8ref_layout_of(const fp8ref_format *format) {
     int bits = magnitude_bits + !format->is_unsigned;
     fp8ref_layout layout = {
         .bits = bits,
-        .size = 1 << ((bits > 8) + (bits > 16) + (bits > 32)),
+        .size = size_for_bits(bits),
         .exponent_bits = format->exponent_bits,
         .mantissa_bits = format->mantissa_bits,
         .bias = format->bias,

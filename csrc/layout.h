@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "fp8ref.h"
+#include "include/fp8ref.h"
 
 typedef struct {
     int bits;
@@ -38,6 +38,10 @@ fp8ref_native fp8ref_native_of(const fp8ref_layout *layout);
 static inline int binade_of(const fp8ref_layout *layout, uint64_t magnitude) {
     int exponent = (int)(magnitude >> layout->mantissa_bits) - layout->bias;
     return exponent > layout->min_exponent ? exponent : layout->min_exponent;
+}
+
+static inline int size_for_bits(int bits) {
+    return 1 << ((bits > 8) + (bits > 16) + (bits > 32));
 }
 
 static inline uint64_t load_code(const void *codes, size_t index, int size) {

@@ -22,7 +22,7 @@ static void copy_strided(char *to, ptrdiff_t to_stride, const char *from, ptrdif
 }
 
 /* False if a code does not fit. */
-static bool gather(fp8ref_operand operand, char *tile, const char *array, ptrdiff_t stride,
+static bool gather(fp8ref_column operand, char *tile, const char *array, ptrdiff_t stride,
                    size_t count) {
     if (operand.storage == STORED_DIRECTLY) {
         copy_strided(tile, operand.size, array, stride, operand.size, count);
@@ -37,7 +37,7 @@ static bool gather(fp8ref_operand operand, char *tile, const char *array, ptrdif
     return seen <= low_bits(8 * operand.size);
 }
 
-static void scatter(fp8ref_operand operand, char *array, ptrdiff_t stride, const char *tile,
+static void scatter(fp8ref_column operand, char *array, ptrdiff_t stride, const char *tile,
                     size_t count) {
     if (operand.storage == STORED_DIRECTLY) {
         copy_strided(array, stride, tile, operand.size, operand.size, count);
@@ -47,15 +47,18 @@ static void scatter(fp8ref_operand operand, char *array, ptrdiff_t stride, const
         *(long double *)array = ((const double *)tile)[i];
 }
 
-static bool is_contiguous(fp8ref_operand operand, ptrdiff_t stride) {
+static bool is_contiguous(fp8ref_column operand, ptrdiff_t stride) {
     return operand.storage == STORED_DIRECTLY && stride == operand.size;
 }
 
 unsigned fp8ref_run_loop(const fp8ref_loop *loop, char *const *arrays, const ptrdiff_t *strides,
                          size_t count) {
-    const fp8ref_operand *operands = loop->operands;
+    const fp8ref_column *operands = loop->operands;
     int total = loop->inputs + loop->outputs;
-    size_t step = count;
+    /* In NumPy's reduce and accumulate, each result is the next element's first operand. */
+    const char *result = arrays[loop->inputs];
+    bool chained = result == arrays[0] + strides[0];
+    size_t step = chained ? 1 : count;
     for (int k = 0; k < total; k++)
         if (!is_contiguous(operands[k], strides[k]))
             step = smaller(step, smaller(TILE, TILE_BYTES / (size_t)operands[k].size));
@@ -81,22 +84,23 @@ unsigned fp8ref_run_loop(const fp8ref_loop *loop, char *const *arrays, const ptr
     return 0;
 }
 
-static fp8ref_conversion_arrays conversion_arrays(const fp8ref_loop *loop, char *const *arrays) {
+static fp8ref_conversion_arrays conversion_arrays(const fp8ref_loop *loop, char *const *arrays,
+                                                  int operands) {
     return (fp8ref_conversion_arrays){
         .source = arrays[0],
-        .random = loop->inputs > 1 ? arrays[1] : NULL,
+        .random = loop->inputs > operands ? arrays[operands] : NULL,
         .codes = arrays[loop->inputs],
         .flags = loop->outputs > 1 ? (uint8_t *)arrays[loop->inputs + 1] : NULL,
     };
 }
 
 unsigned fp8ref_convert_once(const fp8ref_loop *loop, char *const *arrays, size_t count) {
-    return fp8ref_run_conversion(loop->plan, conversion_arrays(loop, arrays), count);
+    return fp8ref_run_conversion(loop->plan, conversion_arrays(loop, arrays, 1), count);
 }
 
 unsigned fp8ref_convert_twice(const fp8ref_loop *loop, char *const *arrays, size_t count) {
     const fp8ref_conversion *first = loop->plan, *second = first + 1;
-    fp8ref_conversion_arrays whole = conversion_arrays(loop, arrays);
+    fp8ref_conversion_arrays whole = conversion_arrays(loop, arrays, 1);
     _Alignas(MAX_VECTOR_BYTES) char codes[TILE_BYTES];
     size_t step = TILE_BYTES / (size_t)first->to.size;
     unsigned error = 0;
@@ -111,4 +115,11 @@ unsigned fp8ref_convert_twice(const fp8ref_loop *loop, char *const *arrays, size
             error = fp8ref_run_conversion(second, decoding, length);
     }
     return error;
+}
+
+unsigned fp8ref_compute_once(const fp8ref_loop *loop, char *const *arrays, size_t count) {
+    const fp8ref_arithmetic *plan = loop->plan;
+    return fp8ref_run_arithmetic(
+        plan, (const char *const *)arrays,
+        conversion_arrays(loop, arrays, operand_count(plan->formula.operation)), count);
 }

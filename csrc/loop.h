@@ -3,7 +3,7 @@
 #ifndef FP8REF_LOOP_H
 #define FP8REF_LOOP_H
 
-#include "convert.h"
+#include "arithmetic.h"
 
 enum { MAX_OPERANDS = 6 };
 
@@ -16,14 +16,14 @@ typedef enum {
 typedef struct {
     int size; /* of an element, as `run` sees it */
     fp8ref_storage storage;
-} fp8ref_operand;
+} fp8ref_column;
 
 typedef struct fp8ref_loop {
     /* Works on contiguous arrays: the inputs, any random bits, the result, any flags. */
     unsigned (*run)(const struct fp8ref_loop *loop, char *const *arrays, size_t count);
     const void *plan;
     int inputs, outputs;
-    fp8ref_operand operands[MAX_OPERANDS];
+    fp8ref_column operands[MAX_OPERANDS];
 } fp8ref_loop;
 
 /* Returns the error that stopped it, or 0. */
@@ -34,5 +34,7 @@ unsigned fp8ref_run_loop(const fp8ref_loop *loop, char *const *arrays, const ptr
  * codes. */
 unsigned fp8ref_convert_once(const fp8ref_loop *loop, char *const *arrays, size_t count);
 unsigned fp8ref_convert_twice(const fp8ref_loop *loop, char *const *arrays, size_t count);
+/* Another, whose plan is an fp8ref_arithmetic. */
+unsigned fp8ref_compute_once(const fp8ref_loop *loop, char *const *arrays, size_t count);
 
 #endif

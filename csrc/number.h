@@ -44,4 +44,14 @@ static inline bool is_stochastic(const fp8ref_mode *mode) {
     return mode->rounding >= FP8REF_STOCHASTIC_A;
 }
 
+/* The part of a mode that bears on reading operands. */
+static inline fp8ref_mode reading_mode(const fp8ref_mode *mode) {
+    return (fp8ref_mode){.flush_inputs = mode->flush_inputs, .quiet_fp8 = mode->quiet_fp8};
+}
+
+/* Every point at which a result or a flag changes has at most this many significant bits. */
+static inline int deciding_bits(const fp8ref_layout *layout, const fp8ref_mode *mode) {
+    return layout->mantissa_bits + 2 + (is_stochastic(mode) ? mode->random_bits : 0);
+}
+
 #endif

@@ -79,6 +79,7 @@ static bool plan_words(fp8ref_decoder *k, const decoding *d) {
 
 bool fp8ref_plan_decoder(fp8ref_decoder *k, const fp8ref_layout *source, fp8ref_native target,
                          const fp8ref_mode *mode, bool signalling) {
+    signalling &= !(mode->quiet_fp8 && source->bits <= 8);
     decoding d = {fp8ref_native_layout(target), mode, signalling};
     if (!fp8ref_holds(&d.target, source))
         return false;

@@ -1,25 +1,24 @@
 """The bit-exact reference codec for 8-bit and configurable minifloat formats."""
 
-# isort: off
-from .targets import active_target  # first, because it explains a missing extension
-
-# isort: on
-from .codec.functions import astype, convert, decode, encode, round, ufunc
-from .codec.seeds import random_bits
-from .formats import Flags, Format, get_format
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "Flags",
-    "Format",
-    "active_target",
-    "astype",
-    "convert",
-    "decode",
-    "encode",
-    "get_format",
-    "random_bits",
-    "round",
-    "ufunc",
-]
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    """The names load on first use, which keeps the command line quick to start."""
+    if name.startswith("_") and name != "__all__":
+        raise AttributeError(f"module 'fp8ref' has no attribute {name!r}")
+    api = import_module("._api", __name__)
+    globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
+    if name not in globals():
+        raise AttributeError(f"module 'fp8ref' has no attribute {name!r}")
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "__version__"]

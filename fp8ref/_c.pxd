@@ -63,7 +63,6 @@ cdef extern from "loop.h" nogil:
 
     ctypedef struct fp8ref_conversion:
         int source_size
-        fp8ref_layout source_layout "from"
         fp8ref_mode mode
         bint decodes, encodes
 
@@ -79,7 +78,7 @@ cdef extern from "loop.h" nogil:
     ctypedef enum fp8ref_storage:
         STORED_DIRECTLY, STORED_AS_INT64, STORED_AS_LONG_DOUBLE
 
-    ctypedef struct fp8ref_operand:
+    ctypedef struct fp8ref_column:
         int size
         fp8ref_storage storage
 
@@ -87,8 +86,38 @@ cdef extern from "loop.h" nogil:
         unsigned (*run)(const fp8ref_loop *, char **, size_t) noexcept nogil
         const void *plan
         int inputs, outputs
-        fp8ref_operand operands[6]
+        fp8ref_column operands[6]
 
     unsigned fp8ref_run_loop(const fp8ref_loop *, char **, const ptrdiff_t *, size_t)
     unsigned fp8ref_convert_once(const fp8ref_loop *, char **, size_t)
     unsigned fp8ref_convert_twice(const fp8ref_loop *, char **, size_t)
+
+    ctypedef int fp8ref_operation
+
+    ctypedef struct fp8ref_formula:
+        pass
+
+    ctypedef struct fp8ref_arithmetic:
+        bint vectorised
+
+    fp8ref_formula fp8ref_formula_of(
+        fp8ref_operation, const fp8ref_layout *, const fp8ref_layout *, const fp8ref_mode *)
+    void fp8ref_plan_arithmetic(
+        fp8ref_arithmetic *, const fp8ref_target *, const fp8ref_formula *, int, bint)
+    unsigned fp8ref_compute_once(const fp8ref_loop *, char **, size_t)
+
+
+cdef extern from "dot.h" nogil:
+    enum:
+        GROUP_LIMIT "MAX_GROUP"
+
+    ctypedef struct fp8ref_group:
+        size_t rows, depth, columns, row_length
+        int float_size, fraction_bits
+        fp8ref_rounding rounding
+        double a_floor, b_floor, sum_floor
+
+    unsigned fp8ref_aligned_products(
+        const fp8ref_target *, const fp8ref_group *, const fp8ref_loop *, size_t, const char *,
+        const char *, char *)
+    double fp8ref_exact_dot(const char *, ptrdiff_t, const char *, ptrdiff_t, size_t, double)

@@ -11,6 +11,7 @@ _DTypes = tuple[np.dtype[Any], ...]
 ERROR_NO_NAN: int
 ERROR_CODE: int
 ERROR_RANDOM: int
+MAX_GROUP: int
 
 class Loop:
     vectorised: bool
@@ -25,7 +26,19 @@ class Conversion(Loop):
         mode: Mode,
         decoding: tuple[Format, Mode] | None,
         errors: dict[int, str],
-        exact_parts: Callable[[object], tuple[bool, int, int] | NDArray[Any]],
+        exact_parts: Callable[[object], object],
+    ) -> None: ...
+
+class Arithmetic(Loop):
+    def __init__(
+        self,
+        inputs: _DTypes,
+        outputs: _DTypes,
+        operation: str,
+        sources: tuple[Format, ...],
+        to: Format,
+        mode: Mode,
+        errors: dict[int, str],
     ) -> None: ...
 
 class _Planner(Protocol):
@@ -41,4 +54,13 @@ def convert_code(
     code: int, source: Format, target: Format, mode: Mode, random: int = 0
 ) -> tuple[int, int]: ...
 def random_integers(seed: int, first: int, count: int, size: int) -> NDArray[Any]: ...
+def aligned_products(
+    a: NDArray[Any],
+    b: NDArray[Any],
+    sums: NDArray[Any],
+    accumulator: object,
+    formats: tuple[Format, ...],
+    rounding: Loop,
+) -> None: ...
+def exact_dots(a: NDArray[Any], b: NDArray[Any], addends: NDArray[Any]) -> NDArray[Any]: ...
 def make_ufunc(name: str, doc: str, planner: _Planner) -> np.ufunc: ...

@@ -1,19 +1,20 @@
 # cython: language_level=3, auto_pickle=False
 """Binds the C core to NumPy as real ufuncs. No numerics live here."""
 
+cimport cython
 cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport Py_TYPE, PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
 from libc.stdint cimport UINT64_MAX, uint8_t, uint64_t
-from libc.string cimport memcpy
 
 from . cimport _c as c
 from . cimport _numpy as npy
 
 import numpy as np
 
-from .formats import F64, ROUNDINGS, SPECIALS
+from .formats import F64, OPERANDS, ROUNDINGS, SPECIALS
 
 cnp.import_array()
 cnp.import_ufunc()
@@ -24,3 +25,4 @@ ERROR_RANDOM = c.FP8REF_ERROR_RANDOM
 
 include "_plans.pxi"
 include "_ufuncs.pxi"
+include "_dots.pxi"

@@ -139,15 +139,39 @@ cdef class Conversion(Loop):
             inputs, outputs, [self.plans[0].source_size, *random_sizes, result_size, 1])
 
     cdef c.fp8ref_number unpack(self, item) except *:
-        """`exact_parts` gives a NumPy float, or (negative, integer below 2**128, power of two)."""
-        cdef const c.fp8ref_conversion *plan = &self.plans[0]
+        cdef const c.fp8ref_mode *mode = &self.plans[0].mode
+        cdef c.fp8ref_layout layout
         cdef c.wide integer
-        cdef uint64_t bits = 0
         parts = self.exact_parts(item)
-        if isinstance(parts, tuple):
-            integer.high, integer.low = parts[1] >> 64, parts[1] & UINT64_MAX
-            return c.scaled_integer(parts[0], integer, parts[2])
-        if parts.dtype == np.float64:
-            memcpy(&bits, cnp.PyArray_DATA(parts), sizeof(bits))
-            return c.fp8ref_unpack(&plan.source_layout, &plan.mode, bits)
-        return c.fp8ref_unpack_long_double(cnp.PyArray_DATA(parts), &plan.mode)
+        if not isinstance(parts, tuple):
+            return c.fp8ref_unpack_long_double(cnp.PyArray_DATA(parts), mode)
+        if len(parts) == 2:
+            layout = layout_of(parts[1])
+            return c.fp8ref_unpack(&layout, mode, parts[0])
+        integer.high, integer.low = parts[1] >> 64, parts[1] & UINT64_MAX
+        return c.scaled_integer(parts[0], integer, parts[2])
+
+
+cdef class Arithmetic(Loop):
+    """An operation on codes of `sources`, rounded to `to`."""
+
+    cdef c.fp8ref_arithmetic plan
+
+    def __init__(self, inputs, outputs, operation, sources, to, mode, errors):
+        cdef c.fp8ref_layout[3] layouts
+        cdef c.fp8ref_layout result = layout_of(to)
+        cdef c.fp8ref_mode described = mode_of(mode)
+        for k, source in enumerate(sources):
+            layouts[k] = layout_of(source)
+        cdef c.fp8ref_formula formula = c.fp8ref_formula_of(
+            list(OPERANDS).index(operation), layouts, &result, &described)
+        random_sizes = [dtype.itemsize for dtype in inputs[len(sources):]]
+        c.fp8ref_plan_arithmetic(
+            &self.plan, target(), &formula, sum(random_sizes), len(outputs) > 1)
+
+        self.vectorised = self.plan.vectorised
+        self.loop.run = c.fp8ref_compute_once
+        self.loop.plan = &self.plan
+        self.errors = errors
+        sizes = [source.code_dtype.itemsize for source in sources]
+        self.set_operands(inputs, outputs, [*sizes, *random_sizes, result.size, 1])

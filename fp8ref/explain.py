@@ -7,7 +7,7 @@ from fractions import Fraction
 from math import inf, nan
 
 from . import oracle
-from .formats import DETERMINISTIC, Format, Mode
+from .formats import DEFAULT_RANDOM_BITS, DETERMINISTIC, Format, Mode
 
 _EXPONENT_LIMIT = 5000  # far past float64, yet quick to expand
 _LENGTH_LIMIT = 4000
@@ -21,7 +21,7 @@ def parse_code(text: str) -> int | None:
 
 def parse_value(text: str) -> oracle.Value:
     """A decimal, a ratio or a hex float, read exactly."""
-    text = text.strip().lower()
+    text = text.strip().lower().replace("_", "")
     negative, body = text.startswith("-"), text.removeprefix("-").removeprefix("+")
     if body in ("inf", "infinity", "nan"):
         return oracle.Value(negative, nan if body == "nan" else inf)
@@ -69,24 +69,34 @@ class Explanation:
     below: int | None  # the nearest finite codes on each side, other than the value's own
     above: int | None
     roundings: dict[str, oracle.Result]
-
-    def chance_of_above(self, fmt: Format) -> Fraction | None:
-        """Under stochastic rounding with unlimited random bits."""
-        if self.below is None or self.above is None or not self.roundings["toward_zero"].flags:
-            return None
-        low, high = (signed(oracle.decode(code, fmt)) for code in (self.below, self.above))
-        return (signed(self.value) - low) / (high - low)
+    chances: dict[int | None, Fraction]  # of each code, under stochastic rounding
 
 
-def signed(value: oracle.Value) -> Fraction:
-    return Fraction(-value.magnitude if value.negative else value.magnitude)
+def _chances(x: oracle.Value, fmt: Format, mode: Mode) -> dict[int | None, Fraction]:
+    bits = mode.random_bits or DEFAULT_RANDOM_BITS
+    mode = replace(
+        mode, rounding=mode.rounding if mode.stochastic else "stochastic_c", random_bits=bits
+    )
+    low, high = (oracle.encode(x, fmt, mode, random).code for random in (0, 2**bits - 1))
+    # The magnitude rounds up from some random integer onward.
+    down, up = 0, 2**bits - 1
+    while up - down > 1:
+        middle = (down + up) // 2
+        down, up = (
+            (middle, up) if oracle.encode(x, fmt, mode, middle).code == low else (down, middle)
+        )
+    return (
+        {low: Fraction(1)}
+        if low == high
+        else {low: Fraction(up, 2**bits), high: 1 - Fraction(up, 2**bits)}
+    )
 
 
 def _neighbour(x: Fraction, direction: int, fmt: Format) -> int | None:
     nudged = x + direction * Fraction(1, 1 << 20_000) / x.denominator
     mode = Mode("toward_positive" if direction > 0 else "toward_negative", saturate=True)
     code = oracle.encode(oracle.Value(nudged < 0, abs(nudged)), fmt, mode).code or 0
-    return code if (signed(oracle.decode(code, fmt)) - x) * direction > 0 else None
+    return code if oracle.decode(code, fmt).number * direction > x * direction else None
 
 
 def explain(value: oracle.Value, fmt: Format, mode: Mode) -> Explanation:
@@ -95,6 +105,6 @@ def explain(value: oracle.Value, fmt: Format, mode: Mode) -> Explanation:
         for rounding in DETERMINISTIC
     }
     if isinstance(value.magnitude, float):
-        return Explanation(value, None, None, roundings)
-    below, above = (_neighbour(signed(value), direction, fmt) for direction in (-1, 1))
-    return Explanation(value, below, above, roundings)
+        return Explanation(value, None, None, roundings, {})
+    below, above = (_neighbour(Fraction(value.number), direction, fmt) for direction in (-1, 1))
+    return Explanation(value, below, above, roundings, _chances(value, fmt, mode))

@@ -1,6 +1,7 @@
 """Writing a file so that a failure leaves whatever was there before."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,9 @@ from typing import BinaryIO
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A stream that becomes `path` only when the block ends well."""
     path = Path(path)
-    if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
-        with path.open("wb") as stream:
+    # A pipe or a device cannot be replaced, and /dev/stdout may lead to a file that must not be.
+    if path.parent.as_posix() in ("/dev", "/dev/fd") or (path.exists() and not path.is_file()):
+        with path.open("ab") as stream:
             yield stream
         return
     final = path.resolve()
@@ -20,6 +22,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as stream:
             yield stream
+        if final.exists():
+            shutil.copymode(final, draft)
         draft.replace(final)
     except OSError as error:
         if error.filename in (None, str(draft)):

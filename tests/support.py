@@ -1,8 +1,12 @@
 """Helpers and hypothesis strategies that several test files share."""
 
+import csv
+import lzma
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import assume
 from hypothesis import strategies as st
 
@@ -141,3 +145,35 @@ def float32_probes(fmt, count=50_000):
         patterns = np.concatenate([points, -points]).astype(np.float32).view(np.uint32)
     drawn = np.random.default_rng(0).integers(0, 2**32, count, dtype=np.uint32)
     return np.concatenate([patterns, patterns + 1, patterns - 1, drawn]).view(np.float32)
+
+
+RTL = ROOT.parent / "shared" / "data" / "rtl"
+needs_rtl_dumps = pytest.mark.skipif(not RTL.is_dir(), reason="third-party dumps are not present")
+RTL_ROUNDINGS = {
+    "rne": "nearest_even",
+    "rmm": "nearest_away",
+    "rtz": "toward_zero",
+    "rup": "toward_positive",
+    "rdn": "toward_negative",
+    "odd": "to_odd",
+}
+
+
+def rtl_text(name):
+    return lzma.decompress((RTL / f"{name}.txt.xz").read_bytes())
+
+
+def rtl_columns(name):
+    lines = rtl_text(name).splitlines()
+    return np.array([[int(field, 16) for field in line.split()] for line in lines]).T
+
+
+def rtl_checked():
+    """Each elementwise dump's recorded mismatch counts."""
+    rows = (RTL / "CHECKED.tsv").read_text().splitlines() if RTL.is_dir() else []
+    return {row["file"]: row for row in csv.DictReader(rows, delimiter="\t")}
+
+
+def needs_programs(*names):
+    missing = [name for name in names if not shutil.which(name)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")

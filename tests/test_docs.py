@@ -34,7 +34,7 @@ def test_python_examples(text, tmp_path, monkeypatch):
 def test_shell_examples(text, tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
-        printed = subprocess.run(
+        result = subprocess.run(
             command,
             shell=True,
             cwd=tmp_path,
@@ -42,8 +42,9 @@ def test_shell_examples(text, tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-        ).stdout
-        assert doctest.OutputChecker().check_output(shown, printed, OPTIONS), printed
+        )
+        assert doctest.OutputChecker().check_output(shown, result.stdout, OPTIONS), result.stdout
+        assert result.returncode == ("FAILED" in shown), command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -93,6 +93,36 @@ INLINE u64v multiply_low_halves(u64v a, u64v b) {
     return (u64v)APPLY(mul_epu32, a, b);
 }
 
+INLINE u8v square_root(int bits, u8v v) {
+    return bits == 32 ? (u8v)_mm256_sqrt_ps((__m256)v) : (u8v)_mm256_sqrt_pd((__m256d)v);
+}
+
+INLINE u8v round_to_integer(int bits, u8v v, fp8ref_rounding rounding) {
+#define ROUND(direction)                                                                           \
+    (bits == 32 ? (u8v)_mm256_round_ps((__m256)v, direction)                                       \
+                : (u8v)_mm256_round_pd((__m256d)v, direction))
+    switch (rounding) {
+        case FP8REF_TOWARD_ZERO: return ROUND(_MM_FROUND_TO_ZERO);
+        case FP8REF_TOWARD_POSITIVE: return ROUND(_MM_FROUND_TO_POS_INF);
+        case FP8REF_TOWARD_NEGATIVE: return ROUND(_MM_FROUND_TO_NEG_INF);
+        default: return ROUND(_MM_FROUND_TO_NEAREST_INT);
+    }
+#undef ROUND
+}
+
+typedef unsigned float_state;
+
+/* Nearest-even, with no flushing and no traps. */
+INLINE float_state enter_default_float_state(void) {
+    float_state saved = _mm_getcsr();
+    _mm_setcsr(_MM_MASK_MASK);
+    return saved;
+}
+
+INLINE void restore_float_state(float_state saved) {
+    _mm_setcsr(saved);
+}
+
 /* The next four change the width of lanes. AVX2 does that cheaply only within each 128-bit half,
  * so unzip and zip may shuffle the lanes: one `gather` after all the unzips puts them back in
  * order, as does one `scatter` before all the zips. */

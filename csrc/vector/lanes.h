@@ -10,10 +10,13 @@
 #define lane JOIN(uint, LANE_BITS, _t)
 #define lanes JOIN(u, LANE_BITS, v)
 #define signed_lanes JOIN(i, LANE_BITS, v)
+#define real JOIN(real, LANE_BITS, _t)
+#define reals JOIN(f, LANE_BITS, v)
 #define LANE_COUNT (VECTOR_BYTES * 8 / LANE_BITS)
 #define TOP_BIT ((lane)((lane)1 << (LANE_BITS - 1)))
 
 #define all(scalar) ((lanes){0} + (lane)(scalar))
+#define all_reals(scalar) ((reals){0} + (real)(scalar))
 #define any(v) any_set((u8v)(v))
 #define lesser(a, b) ((lanes)unsigned_min(LANE_BITS, (u8v)(a), (u8v)(b)))
 #define greater(a, b) ((lanes)unsigned_max(LANE_BITS, (u8v)(a), (u8v)(b)))

@@ -8,6 +8,16 @@
 #define LANE_BITS 32
 #include "encode.h"
 
+#define LANE_BITS 32
+#include "operate.h"
+#define LANE_BITS 64
+#include "operate.h"
+
+#define LANE_BITS 32
+#include "group.h"
+#define LANE_BITS 64
+#include "group.h"
+
 #include "decode.h"
 #include "random.h"
 
@@ -20,6 +30,19 @@ static size_t encode(const fp8ref_encoder *k, const void *floats, const void *ra
     }
 }
 
+static bool operate(const fp8ref_operator *k, const void *const operands[3], void *results,
+                    size_t count) {
+    float_state saved = enter_default_float_state();
+    bool divided_by_zero =
+        (k->float_size == 4 ? operate_32 : operate_64)(k, operands, results, count);
+    restore_float_state(saved);
+    return divided_by_zero;
+}
+
+static size_t add_group(const fp8ref_group *g, const void *a, const void *b, void *sums) {
+    return g->float_size == 4 ? add_group_32(g, a, b, sums) : add_group_64(g, a, b, sums);
+}
+
 const fp8ref_target TARGET = {
     .name = TARGET_NAME,
     .supported = supported,
@@ -27,5 +50,7 @@ const fp8ref_target TARGET = {
     .encode = encode,
     .decode = decode,
     .fit_random = fit_random,
+    .operate = operate,
+    .add_group = add_group,
     .philox = philox,
 };

@@ -11,7 +11,11 @@ typedef uint64_t u64v VECTOR;
 typedef int8_t i8v VECTOR;
 typedef int16_t i16v VECTOR;
 typedef int32_t i32v VECTOR;
+typedef int64_t i64v VECTOR;
+typedef float real32_t;
+typedef double real64_t;
 typedef float f32v VECTOR;
+typedef double f64v VECTOR;
 
 /* Two vectors of any lane width: the halves of wider lanes, or the two sides of a shift. */
 typedef struct {

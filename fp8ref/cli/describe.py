@@ -8,7 +8,6 @@ import click
 
 from .. import explain as explaining
 from .. import oracle
-from ..codec.functions import result_format
 from ..formats import Format, get_format, get_mode, named_formats
 from .display import flag_names, hex_code, mode_summary, number, print_table, summary
 from .options import mode_options
@@ -82,7 +81,7 @@ def _rounding_row(name: str, result: oracle.Result, x: oracle.Value, fmt: Format
     if result.code is not None:
         rounded = oracle.decode(result.code, fmt)
         if isinstance(rounded.magnitude, Fraction) and isinstance(x.magnitude, Fraction):
-            error = explaining.signed(rounded) - explaining.signed(x)
+            error = Fraction(rounded.number - x.number)
             errors = [_short(error), _short(abs(error) / x.magnitude) if x.magnitude else "-"]
     return [name, *_code_row(result.code, fmt), *errors, flag_names(result.flags)]
 
@@ -97,7 +96,7 @@ def explain(value: str, name: str, mode: dict[str, Any]) -> None:
     VALUE is read exactly: 0.3, -1/3, 0x1.8p-3, inf or nan. Integers in hex or binary, such as 0x7E,
     are codes.
     """
-    fmt = result_format(name)
+    fmt = get_format(name)
     resolved, code = get_mode(fmt, **mode), explaining.parse_code(value)
     if code is not None and code >> fmt.bits:
         raise ValueError(f"code {value} does not fit {fmt}, which has {fmt.bits} bits")
@@ -117,5 +116,8 @@ def explain(value: str, name: str, mode: dict[str, Any]) -> None:
         rows += [[], *(_rounding_row(*item, x, fmt) for item in found.roundings.items())]
     click.echo()
     print_table(rows)
-    if code is None and (chance := found.chance_of_above(fmt)) is not None:
-        click.echo(f"stochastic: {hex_code(found.above, fmt)} with probability {_short(chance)}")
+    if code is None and found.chances:
+        chances = (
+            f"{hex_code(c, fmt)} with probability {_short(p)}" for c, p in found.chances.items()
+        )
+        click.echo(f"stochastic: {', '.join(chances)}")

@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .dtypes import FORMAT_OF, DType, DTypes, native
-from .operands import Array, as_array, view_codes
+from ..formats import DEFAULT_RANDOM_BITS, Format
+from .dtypes import FORMAT_OF, UINT64, DType, native
+from .operands import Array, as_integers, is_masked, view_codes
 from .pieces import PIECE, THREADED_FROM, RandomSource, count_workers, run_in_pieces
 from .planners import Planner
-from .seeds import DEFAULT_RANDOM_BITS, RandomLike, as_seed, stream
+from .seeds import RandomLike, as_seed, stream
 from .ufuncs import ufunc_for
 
 Out: TypeAlias = Array | tuple[Array | None, ...] | None
@@ -46,7 +47,8 @@ class Call:
         elif random is None:
             return self._seeded._run_seeded(operands, out, workers, as_seed(rng))
         elif rng is None:
-            operands = [*operands, as_array(random)]
+            bits, too_wide = self.planner.mode.random_bits, self.planner.random_error
+            operands = [*operands, as_integers(random, bits, too_wide)]
         else:
             raise ValueError("give either rng or random, not both")
 
@@ -73,25 +75,54 @@ class Call:
     ) -> Any:
         threads = count_workers(workers)
         given = self._given_outputs(out)
-        masks = [np.ma.getmaskarray(array) for array in inputs if hasattr(array, "filled")]
-        # 1 is a valid value, code and random integer everywhere, so what is masked cannot raise.
-        inputs = [np.ma.filled(array, 1) for array in inputs] if masks else inputs
-        if masks and not all(array is None or hasattr(array, "filled") for array in given):
-            raise TypeError("the input is masked, so out must be a masked array too")
+        if any(map(is_masked, inputs)):
+            return self._run_masked(inputs, given, workers, random)
 
-        dtypes = tuple(native(array.dtype) for array in inputs)
-        dtypes += (np.dtype(np.uint64),) if random else ()
-        outputs = self._outputs(
-            inputs, given, self.planner.signatures[self.planner.promote(dtypes)]
-        )
+        outputs = self._outputs(inputs, given, random)
         inputs = self._protected(inputs, [array for array in given if array is not None], random)
         if random or (threads > 1 and outputs[0].size >= THREADED_FROM):
             run_in_pieces(self.ufunc, inputs, outputs, random, threads)
         else:
             self.ufunc(*inputs, *outputs)
+        for array in filter(is_masked, given):
+            array.mask = False  # type: ignore[union-attr]
+        results = [
+            made[()] if own is None else own for made, own in zip(outputs, given, strict=True)
+        ]
+        return tuple(results) if self.planner.flags else results[0]
 
-        mask = reduce(np.logical_or, masks, np.zeros(outputs[0].shape, bool)) if masks else None
-        results = [_deliver(made, array, mask) for made, array in zip(outputs, given, strict=True)]
+    def _run_masked(
+        self,
+        inputs: Sequence[Any],
+        given: Sequence[Any],
+        workers: int | None,
+        random: RandomSource | None,
+    ) -> Any:
+        if not all(array is None or is_masked(array) for array in given):
+            raise TypeError("the input is masked, so out must be a masked array too")
+        # 1 is a valid value, code and random integer everywhere, so what is masked cannot raise.
+        filled = [np.ma.filled(array, 1) for array in inputs]
+        outputs = self._outputs(filled, given, random)
+        fresh = tuple(np.empty_like(array) for array in outputs)
+        self._run(filled, fresh, workers, random)
+
+        mask = reduce(
+            np.logical_or, map(np.ma.getmaskarray, inputs), np.zeros(fresh[0].shape, bool)
+        )
+        results = []
+        for made, output, own in zip(fresh, outputs, given, strict=True):
+            if own is None:
+                same_meaning = self.planner.operation == "round" and made.dtype.kind == "f"
+                fill = (
+                    getattr(inputs[0], "fill_value", None)
+                    if same_meaning and made.dtype == inputs[0].dtype
+                    else None
+                )
+                own = _masked(made, mask.copy(), fill)
+            else:  # what lies under the mask stays as it was
+                np.copyto(output, made, where=~mask)
+                own.mask = mask
+            results.append(own)
         return tuple(results) if self.planner.flags else results[0]
 
     def _given_outputs(self, out: Out) -> tuple[Array | None, ...]:
@@ -100,12 +131,20 @@ class Call:
             array is None or isinstance(array, np.ndarray) for array in given
         ):
             raise TypeError("out must be an array or, with flags=True, a (result, flags) pair")
+        if (
+            len(given) == 2
+            and all(array is not None for array in given)
+            and np.shares_memory(*given)
+        ):
+            raise ValueError("the result and the flags need separate arrays")
         return given + (None,) * (self.ufunc.nout - len(given))
 
     def _outputs(
-        self, inputs: Sequence[Array], given: Sequence[Array | None], dtypes: DTypes
+        self, inputs: Sequence[Array], given: Sequence[Array | None], random: RandomSource | None
     ) -> list[Array]:
         """Plain arrays to write to: views of those given, and new ones laid out like the input."""
+        types = (*(native(array.dtype) for array in inputs), *([UINT64] if random else []))
+        dtypes = self.planner.signatures[self.planner.promote(types)]
         shape = np.broadcast(*inputs, *(array for array in given if array is not None)).shape
         largest = max(inputs, key=np.size)
         outputs = []
@@ -128,6 +167,8 @@ class Call:
                 return view_codes(out, to)
         elif own == dtype:
             return out
+        elif self.planner.operation == "decode":
+            raise TypeError(f"out has dtype {out.dtype}, but dtype= asks for {dtype}")
         needed = "flags" if is_flags else f"{'codes' if dtype.kind == 'u' else 'values'} of {to}"
         raise TypeError(f"out has dtype {out.dtype}, which cannot hold {needed}: use {dtype}")
 
@@ -139,7 +180,7 @@ class Call:
         if not any(shared):
             return inputs
         # An error halfway through would leave the input half overwritten, so rehearse.
-        if self.planner.may_fail:
+        if self.planner.may_fail(inputs[0].dtype):
             run_in_pieces(self.ufunc, inputs, [], random, 1)
         return [
             x if all(_same_elements(x, out) for out in outs) else x.copy()
@@ -154,9 +195,23 @@ def _same_elements(a: Array, b: Array) -> bool:
     return placement(a) == placement(b)
 
 
-def _deliver(made: Array, given: Array | None, mask: Array | None) -> Any:
-    if given is not None:
-        if hasattr(given, "filled"):
-            given.mask = False if mask is None else mask  # type: ignore[attr-defined]
-        return given
-    return made[()] if mask is None else np.ma.masked_array(made, mask.copy())
+def _masked(data: Array, mask: Array, fill_value: Any = None) -> Array:
+    """NumPy has no sensible fill value of its own for ml_dtypes' types."""
+    if fill_value is None and data.dtype.type.__module__ != "numpy":
+        fill_value = np.zeros((), data.dtype)
+    return np.ma.masked_array(data, mask, fill_value=fill_value)
+
+
+def typed_results(results: Any, fmt: Format, out: Out) -> Any:
+    """A call's codes, viewed as their format's own dtype unless the caller supplied the array."""
+    if (out[0] if isinstance(out, tuple) and out else out) is not None:
+        return results
+    if fmt.dtype is None:
+        raise ValueError(f"{fmt} has no dtype, so its results can only be had as codes or values")
+    codes, *flags = results if isinstance(results, tuple) else (results,)
+    typed = (
+        _masked(codes.data.view(fmt.dtype), codes.mask)
+        if is_masked(codes)
+        else codes.view(fmt.dtype)
+    )
+    return (typed, *flags) if flags else typed

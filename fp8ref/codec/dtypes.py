@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core import ERROR_NO_NAN, convert_code
-from ..formats import F64, Format, Mode, named_formats
+from ..formats import F64, Flags, Format, Mode, named_formats
 
 DType: TypeAlias = np.dtype[Any]
 DTypes: TypeAlias = tuple[DType, ...]
@@ -49,7 +49,8 @@ def _survive(codes: Iterable[int], fmt: Format, carrier: Format) -> bool:
 
     for code in codes:
         carried, flags = convert_code(code, fmt, carrier, Mode())
-        if flags or value(carried, carrier) != value(code, fmt):
+        # A signalling NaN is invalid to convert, yet any NaN stands for it.
+        if flags & ~Flags.INVALID.value or value(carried, carrier) != value(code, fmt):
             return False
     return True
 

@@ -1,55 +1,95 @@
 """Whatever callers pass, as arrays that have lost nothing."""
 
+from collections.abc import Sequence
 from decimal import Decimal
-from numbers import Rational
+from numbers import Integral, Rational
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..formats import Format
-from .dtypes import FLOAT64, FORMAT_OF, native
+from .dtypes import FORMAT_OF, LONGDOUBLE, native
 
 Array: TypeAlias = NDArray[Any]
+# A sign, an integer and a power of two; or a code and its format; or a long double.
+ExactParts: TypeAlias = tuple[bool, int, int] | tuple[int, Format] | Array
 
-# Any decimal exponent past this overflows or underflows every format alike.
+# Any exponent past these overflows or underflows every format alike.
 _DECIMAL_EXPONENT_LIMIT = 400
 _BINARY_EXPONENT_LIMIT = 1 << 20
+_PYTHON_NUMBERS = {bool, int, float}
+
+
+def is_masked(array: object) -> bool:
+    """Asks without importing numpy.ma, which is slow to load."""
+    return isinstance(array, np.ndarray) and hasattr(array, "filled")
+
+
+def _is_nest(x: object) -> bool:
+    return isinstance(x, Sequence) and not isinstance(x, str | bytes | bytearray | memoryview)
+
+
+def _leaf_types(nest: Any) -> set[object]:
+    """The types of the numbers in nested sequences, and the dtypes of the arrays."""
+    types: set[object] = {*map(type, nest)}
+    if types <= _PYTHON_NUMBERS:
+        return types
+    types = set()
+    for item in nest:
+        if is_masked(item):
+            raise TypeError("a list would lose its arrays' masks: join them with np.ma.stack")
+        types |= _leaf_types(item) if _is_nest(item) else {getattr(item, "dtype", type(item))}
+    return types
+
+
+def _scalars(x: Any) -> Any:
+    """The same nest, with arrays opened into scalars that keep their types."""
+    if hasattr(x, "__array__") and not (x := np.asarray(x)).ndim:
+        return x[()]
+    return [*map(_scalars, x)] if _is_nest(x) or isinstance(x, np.ndarray) else x
 
 
 def as_array(x: ArrayLike) -> Array:
-    """Like np.asarray, but a masked array stays one."""
-    array = np.asanyarray(x)
-    return array if hasattr(array, "filled") else np.asarray(array)
+    """Like np.asarray, but masks are kept, and numbers that one type would round stay objects."""
+    if type(x) is np.ndarray or is_masked(x):
+        return x  # type: ignore[return-value]
+    if not _is_nest(x):
+        return np.asarray(x)
+    types = _leaf_types(x)
+    if types <= _PYTHON_NUMBERS:
+        array = np.asarray(x)
+        if not (int in types and array.dtype.kind == "f" and (abs(array) >= 2**53).any()):
+            return array
+    elif len(types) == 1:
+        return np.asarray(x)
+    return np.array(_scalars(x), object)
 
 
-def as_values(x: ArrayLike) -> Array:
-    if type(x) is np.ndarray:
-        return x
+def as_integers(x: ArrayLike, bits: int | None, too_wide: str) -> Array:
+    """Integers of any kind, in a type that the loops take. Anything else is left to be refused."""
     array = as_array(x)
-    if array.dtype.kind == "f" and isinstance(x, list | tuple):
-        # NumPy has made floats of any integers in the list, and may have rounded large ones.
-        with np.errstate(invalid="ignore"):
-            if (abs(array) >= FLOAT64.type(2**53)).any():
-                return np.asarray(x, dtype=object)
-    return array
+    kind = array.dtype.kind
+    if kind == "u" or (kind == "i" and bits != 64):
+        return array
+    if kind == "V" and np.can_cast(array.dtype, np.int8):  # ml_dtypes' narrow integers
+        return array.astype(np.int8)
+    if kind == "i" or (kind == "O" and all(isinstance(n, Integral) for n in array.flat)):
+        if array.size and not 0 <= array.min() <= array.max() < 2 ** (bits or 63):
+            raise ValueError(too_wide)
+    elif array.size or not _is_nest(x):  # NumPy takes an empty list for floats
+        return array
+    return array.astype(np.uint64 if bits == 64 else np.int64)
 
 
 def as_codes(codes: ArrayLike, fmt: Format) -> Array:
-    array = codes if type(codes) is np.ndarray else as_array(codes)
+    if type(codes) is np.ndarray and codes.dtype.kind == "u":
+        return codes
+    array = as_integers(codes, fmt.bits, code_error(fmt))
     if array.dtype.kind in "iu":
-        # The loops see no difference between a negative code and a 64-bit one.
-        if array.dtype.kind == "i" and fmt.bits == 64 and (array < 0).any():
-            raise ValueError(code_error(fmt))
         return array
-    if FORMAT_OF.get(native(array.dtype)) == fmt and hasattr(codes, "dtype"):
+    if FORMAT_OF.get(native(array.dtype)) == fmt and (fmt.bits < 64 or hasattr(codes, "dtype")):
         return view_codes(array, fmt)
-    if array.size == 0 and isinstance(codes, list | tuple):
-        return array.astype(fmt.code_dtype)
-    if array.dtype.kind == "O" and all(isinstance(code, int) for code in array.flat):
-        if all(0 <= code < 1 << fmt.bits for code in array.flat):
-            return array.astype(fmt.code_dtype)
-        raise ValueError(code_error(fmt))
     raise TypeError(
         f"codes of {fmt} must be integers, not {array.dtype}; fp8ref.encode turns values into codes"
     )
@@ -63,22 +103,26 @@ def code_error(fmt: Format) -> str:
     return f"a code does not fit {fmt}, whose {fmt.bits}-bit codes run from 0 to {2**fmt.bits - 1}"
 
 
-def exact_parts(item: object) -> tuple[bool, int, int] | Array:
-    """One object as the C core takes it: a float, or a sign, an integer and a power of two."""
+def exact_parts(item: object) -> ExactParts:
+    """One object, as the C core takes it."""
     if isinstance(item, Decimal):
         if not item.is_finite() or item.is_zero():
-            return np.array(np.nan if item.is_snan() else float(item))
+            return exact_parts(np.nan if item.is_snan() else float(item))
         if abs(item.adjusted()) > _DECIMAL_EXPONENT_LIMIT:
             return item < 0, 1, _BINARY_EXPONENT_LIMIT * (1 if item.adjusted() > 0 else -1)
         return _ratio_parts(*item.as_integer_ratio())
-    if isinstance(item, Rational):
+    if isinstance(item, Rational) and not isinstance(item, np.timedelta64):
         return _ratio_parts(int(item.numerator), int(item.denominator))
-    if isinstance(item, float | np.generic | np.ndarray):
+    if isinstance(item, float | np.generic):
         array = np.asarray(item)
-        if array.dtype.kind in "iu":
-            return _ratio_parts(int(array), 1)
-        if np.can_cast(array.dtype, np.longdouble):
-            return array.astype(np.longdouble if array.dtype.char == "g" else np.float64)
+        if fmt := FORMAT_OF.get(array.dtype):
+            if (code := int(view_codes(array, fmt))) >> fmt.bits:
+                raise ValueError(code_error(fmt))
+            return code, fmt
+        if array.dtype == LONGDOUBLE:
+            return array
+        if np.can_cast(array.dtype, np.int64):
+            return _ratio_parts(int(array.astype(np.int64)), 1)
     raise TypeError(f"values must be real numbers, not {type(item).__name__}")
 
 

@@ -61,7 +61,7 @@ def run_in_pieces(
 
     def task(start: int) -> None:
         with whole.copy() as part:
-            part.iterrange = (start, min(start + _TASK, whole.itersize))
+            part.iterrange = (start, min(start + _TASK, whole.itersize))  # type: ignore[misc]
             for piece in part:
                 arrays = piece if isinstance(piece, tuple) else (piece,)
                 bits = [random(part.iterindex, len(arrays[0]))] if random else []

@@ -1,6 +1,7 @@
 """Each kind of ufunc: the dtypes it takes and gives, and the C loop behind each."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -8,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from .. import _core
-from ..formats import Format, Mode
+from ..formats import F64, Format, Mode
 from .dtypes import (
     FLOAT32,
     FLOAT64,
@@ -26,7 +27,12 @@ from .dtypes import (
 )
 from .operands import code_error, exact_parts
 
+ORDERINGS = Format(1, 1, 0, signed=False, specials="fn")  # codes 0, 1, 2 and NaN, as in evaluate.c
 UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
+
+
+def _type_name(dtype: DType) -> str:
+    return "text" if dtype.kind in "SUT" else str(dtype)
 
 
 @dataclass(frozen=True)
@@ -45,12 +51,14 @@ class Planner(ABC):
 
     def operand_dtypes(self) -> list[DTypes]:
         """For each operand, the dtypes that have a loop."""
-        return [tuple({fmt.code_dtype, INT64}) for fmt in self.sources]
+        return [(fmt.code_dtype, INT64)[: 1 + (fmt.bits < 64)] for fmt in self.sources]
 
     def promote_operand(self, dtype: DType, position: int) -> DType:
         fmt = self.sources[position]
         if dtype.kind not in "iu":
-            raise TypeError(f"codes of {fmt} must be integers, not {dtype}")
+            raise TypeError(f"codes of {fmt} must be integers, not {_type_name(dtype)}")
+        if dtype.kind == "i" and fmt.bits == 64:
+            raise TypeError(f"codes of {fmt} must be unsigned integers, not {dtype}")
         return fmt.code_dtype if np.can_cast(dtype, fmt.code_dtype) else INT64
 
     def result_dtype(self, operand: DType) -> DType:
@@ -61,9 +69,13 @@ class Planner(ABC):
         choices = self.operand_dtypes()
         results = {dtype: self.result_dtype(dtype) for dtype in choices[0]}
         if self.mode.stochastic:
-            choices.append((*UNSIGNED, INT64) if self.mode.random_bits else UNSIGNED)
+            choices.append((*UNSIGNED, INT64) if self._takes_signed_random else UNSIGNED)
         flags = (UINT8,) if self.flags else ()
         return {inputs: (results[inputs[0]], *flags) for inputs in product(*choices)}
+
+    @property
+    def _takes_signed_random(self) -> bool:
+        return (self.mode.random_bits or 64) < 64
 
     def promote(self, inputs: DTypes) -> DTypes:
         operands = inputs[: len(inputs) - self.mode.stochastic]
@@ -71,8 +83,8 @@ class Planner(ABC):
         for random in inputs[len(operands) :]:
             if random.kind not in "iu":
                 raise TypeError(f"random must hold integers, not {random}")
-            if random.kind == "i" and not self.mode.random_bits:
-                raise TypeError(f"random is signed ({random}), so random_bits must give its width")
+            if random.kind == "i" and not self._takes_signed_random:
+                raise TypeError(f"random is signed ({random}), so it needs random_bits, below 64")
             promoted.append(INT64 if random.kind == "i" else np.dtype(f"u{random.itemsize}"))
         return tuple(promoted)
 
@@ -82,21 +94,24 @@ class Planner(ABC):
             mode = replace(mode, random_bits=8 * inputs[-1].itemsize)
         return self.loop(inputs, self.signatures[inputs], mode)
 
-    @property
-    def may_fail(self) -> bool:
+    def may_fail(self, operand: DType) -> bool:
         """Whether some input is an error. Codes and random integers can be too wide."""
         lacks_nan = self.to.nan_code is None and self.mode.nan is None
-        return lacks_nan or bool(self.sources) or self.mode.stochastic
+        fills_its_type = operand.kind != "O" and FORMAT_OF.get(operand, F64).bits % 8 == 0
+        return lacks_nan or bool(self.sources) or self.mode.stochastic or not fills_its_type
 
-    def errors(self) -> dict[int, str]:
+    @property
+    def random_error(self) -> str:
+        return f"random must lie in 0 to 2**{self.mode.random_bits or 'random_bits'} - 1"
+
+    def errors(self, sources: Iterable[Format]) -> dict[int, str]:
         to = self.to
         causes = "NaN" if to.signed else "NaN or a negative value"
         return {
             _core.ERROR_NO_NAN: f"{to} has no code for {causes}{'' if to.zero else ' or zero'}: "
             "pass nan= to choose one",
-            _core.ERROR_CODE: ", or ".join(dict.fromkeys(map(code_error, self.sources))),
-            _core.ERROR_RANDOM: f"random must lie in 0 to 2**{self.mode.random_bits} - 1, "
-            "as random_bits says",
+            _core.ERROR_CODE: ", or ".join(dict.fromkeys(map(code_error, sources))),
+            _core.ERROR_RANDOM: self.random_error,
         }
 
 
@@ -104,8 +119,17 @@ class Convert(Planner):
     """Codes to codes or, with a float `dtype` whose format is `to`, to values."""
 
     def loop(self, inputs: DTypes, outputs: DTypes, mode: Mode) -> _core.Loop:
-        return _core.Conversion(
-            inputs, outputs, self.sources[0], self.to, mode, None, self.errors(), exact_parts
+        source, errors = self.sources[0], self.errors(self.sources)
+        return _core.Conversion(inputs, outputs, source, self.to, mode, None, errors, exact_parts)
+
+
+class Compute(Planner):
+    """Arithmetic on codes."""
+
+    def loop(self, inputs: DTypes, outputs: DTypes, mode: Mode) -> _core.Loop:
+        errors = self.errors(self.sources)
+        return _core.Arithmetic(
+            inputs, outputs, self.operation, self.sources, self.to, mode, errors
         )
 
 
@@ -122,15 +146,18 @@ class Encode(Planner):
         for exact in (FLOAT32, *([FLOAT64] if dtype == np.int32 else []), INT64):
             if np.can_cast(dtype, exact):
                 return exact
-        raise TypeError(f"values must be real numbers (floats, integers or bools), not {dtype}")
+        raise TypeError(
+            f"values must be real numbers (floats, integers or bools), not {_type_name(dtype)}"
+        )
 
     def decoding(self, output: DType) -> tuple[Format, Mode] | None:
         return None
 
     def loop(self, inputs: DTypes, outputs: DTypes, mode: Mode) -> _core.Loop:
         source, decoding = FORMAT_OF.get(inputs[0]), self.decoding(outputs[0])
+        errors = self.errors([source] if source else [])
         return _core.Conversion(
-            inputs, outputs, source, self.to, mode, decoding, self.errors(), exact_parts
+            inputs, outputs, source, self.to, mode, decoding, errors, exact_parts
         )
 
 

@@ -5,17 +5,17 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._core import random_integers
+from ..formats import DEFAULT_RANDOM_BITS
+from ..formats.format import as_integer
 from .operands import Array
 
 RandomLike: TypeAlias = "int | np.integer[Any] | np.random.Generator | None"
-
-DEFAULT_RANDOM_BITS = 16
 
 
 def as_seed(rng: RandomLike) -> int:
     if isinstance(rng, (int, np.integer)):
         if not 0 <= int(rng) < 2**128:
-            raise ValueError(f"an integer rng must lie in 0 to 2**128 - 1, not {rng}")
+            raise ValueError(f"a seed must lie in 0 to 2**128 - 1, not {rng}")
         return int(rng)
     try:
         generator = np.random.default_rng(rng)
@@ -30,8 +30,9 @@ def random_bits(seed: int, count: int, bits: int = DEFAULT_RANDOM_BITS, start: i
     >>> [hex(r) for r in random_bits(0, 2)]
     ['0xe8d5', '0x6627']
     """
-    if not 1 <= bits <= 64:
-        raise ValueError(f"bits must be 1 to 64, not {bits}")
+    bits, start, count = map(as_integer, ("bits", "start", "count"), (bits, start, count))
+    if not (1 <= bits <= 64 and 0 <= start <= start + count <= 2**60):
+        raise ValueError("bits must be 1 to 64, and the indices must lie in 0 to 2**60")
     return stream(as_seed(seed), bits, start, count)
 
 

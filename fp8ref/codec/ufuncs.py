@@ -12,14 +12,15 @@ from typing import Any
 import numpy as np
 
 from .._core import make_ufunc
-from ..formats import Mode, get_format
-from .planners import Convert, Encode, Planner, Round
+from ..formats import OPERANDS, Mode, get_format
+from .planners import Compute, Convert, Encode, Planner, Round
 
 PLANNERS: dict[str, Callable[..., Planner]] = {
     "encode": Encode,
     "decode": Convert,
     "round": Round,
     "convert": Convert,
+    **dict.fromkeys(OPERANDS, Compute),
 }
 
 # Never evicted: pickle checks that a name gives back the very same object.

@@ -1,13 +1,25 @@
 """Formats and modes, as frozen data."""
 
 from .format import F32, F64, SPECIALS, Format, FormatLike, get_format, named_formats
-from .modes import DETERMINISTIC, ROUNDINGS, Flags, Mode, ModeKeywords, get_mode
+from .modes import (
+    DEFAULT_RANDOM_BITS,
+    DETERMINISTIC,
+    OPERANDS,
+    ROUNDINGS,
+    Flags,
+    Mode,
+    ModeKeywords,
+    Ordering,
+    get_mode,
+)
 from .profiles import PROFILES
 
 __all__ = [
+    "DEFAULT_RANDOM_BITS",
     "DETERMINISTIC",
     "F32",
     "F64",
+    "OPERANDS",
     "PROFILES",
     "ROUNDINGS",
     "SPECIALS",
@@ -16,6 +28,7 @@ __all__ = [
     "FormatLike",
     "Mode",
     "ModeKeywords",
+    "Ordering",
     "get_format",
     "get_mode",
     "named_formats",

@@ -8,7 +8,6 @@ from functools import cache, cached_property
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
-import ml_dtypes
 import numpy as np
 
 from . import names
@@ -98,8 +97,8 @@ class Format:
         lowest = self.min_exponent - self.mantissa_bits
         if highest > 1023 or lowest < -1074:
             raise ValueError(
-                f"with bias {self.bias}, values span 2**{lowest} to 2**{highest}; "
-                "they must fit float64, 2**-1074 to 2**1023"
+                f"with {self.exponent_bits} exponent bits and bias {self.bias}, values span "
+                f"2**{lowest} to 2**{highest}; they must fit float64, 2**-1074 to 2**1023"
             )
 
     def _checked_max(self, value: float | None) -> float | None:
@@ -123,6 +122,14 @@ class Format:
     def _fields(self) -> names.Fields:
         return names.Fields(*(getattr(self, field) for field in names.Fields._fields))
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Formats key every cache. Integers alone, so that it stays valid in a pickle."""
+        return hash((self.exponent_bits, self.mantissa_bits, self.bias, self.max_code))
+
     def __str__(self) -> str:
         return self.name
 
@@ -143,6 +150,8 @@ class Format:
     @cached_property
     def dtype(self) -> np.dtype[Any] | None:
         """The NumPy or ml_dtypes type that has this format, if there is one."""
+        import ml_dtypes  # slow to load, and formats alone do not need it
+
         for name in names.NAMES_OF.get(self._fields, ())[1:2]:
             if scalar_type := getattr(ml_dtypes, name, None) or getattr(np, name, None):
                 return cast(np.dtype[Any], np.dtype(scalar_type))
@@ -253,7 +262,7 @@ def _parse(text: str) -> Format:
 def get_format(spec: FormatLike) -> Format:
     """The format for a name, a text form, a NumPy or ml_dtypes type, or a Format.
 
-    >>> get_format("E4M3,bias=11,specials=fnuz") == get_format(ml_dtypes.float8_e4m3b11fnuz)
+    >>> get_format("E4M3,bias=11,specials=fnuz") == get_format("float8_e4m3b11fnuz")
     True
     """
     if isinstance(spec, Format):

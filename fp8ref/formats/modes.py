@@ -18,6 +18,20 @@ DETERMINISTIC = (
 )
 ROUNDINGS = (*DETERMINISTIC, "stochastic_a", "stochastic_b", "stochastic_c")
 
+DEFAULT_RANDOM_BITS = 16  # where they come from a seed
+# The arithmetic operations, in the order of fp8ref.h, and how many operands each takes.
+OPERANDS = {
+    "add": 2,
+    "subtract": 2,
+    "multiply": 2,
+    "divide": 2,
+    "sqrt": 1,
+    "fma": 3,
+    "minimum": 2,
+    "maximum": 2,
+    "compare": 2,
+}
+
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "rounding": (*ROUNDINGS, "stochastic"),
     "saturate": (False, True, "propagate"),
@@ -35,6 +49,15 @@ class Flags(enum.IntFlag):
     OVERFLOW = 4
     DIVIDE_BY_ZERO = 8
     INVALID = 16
+
+
+class Ordering(enum.IntEnum):
+    """What `compare` gives."""
+
+    LESS = 0
+    EQUAL = 1
+    GREATER = 2
+    UNORDERED = 3
 
 
 class ModeKeywords(TypedDict, total=False):
@@ -101,7 +124,8 @@ def get_mode(fmt: Format, /, **keywords: Any) -> Mode:
         raise TypeError(f"unknown mode keyword {min(unknown)!r}: choose from {', '.join(known)}")
     given = {key: value for key, value in keywords.items() if value is not None}
 
-    choices: dict[str, Any] = {"rounding": "nearest_away"} if fmt.name == "e8m0" else {}
+    is_e8m0 = (fmt.bits, fmt.exponent_bits, fmt.zero) == (8, 8, False)
+    choices: dict[str, Any] = {"rounding": "nearest_away"} if is_e8m0 else {}
     if "profile" in given:
         choices |= _profile(given.pop("profile"), fmt)
     for key, value in given.items():

@@ -26,6 +26,10 @@ PROFILES: dict[str, dict[str, Conventions]] = {
         **_each("bf16", nan=0xFFFF),
         **_each("e4m3fnuz e5m2fnuz f16"),
     },
+    # Zvfofp8min, as the Spike simulator has it.
+    "riscv": _each("e4m3 e5m2", nan=0x7F, quiet_fp8=True),
+    # Berkeley HardFloat, with its RISC-V choice of NaN.
+    "hardfloat": _each("e5m2", nan=0x7E),
     # Cast from opset 24, with its default attributes.
     "onnx": {
         **_each("e4m3 e5m2 e4m3fnuz e5m2fnuz", saturate=True),

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from .. import oracle
-from ..codec.functions import convert, ufunc
+from ..codec.dtypes import FLOAT32, holds
+from ..codec.functions import convert
 from ..codec.operands import Array
+from ..codec.resolve import ufunc
 from ..codec.seeds import random_bits
 from ..formats import F32, F64, ROUNDINGS, Format, Mode, get_format
 from ..targets import active_target, targets, using_target
@@ -79,7 +81,7 @@ def check_every_input(fmt: Format, mode: Mode, table: Runs, report: Report) -> N
 
 def _check_decoding(fmt: Format, report: Report) -> None:
     codes = np.resize(np.arange(1 << fmt.bits, dtype=np.uint8), 256)
-    for native in (F32, F64):
+    for native in (F32, F64) if holds(FLOAT32, fmt) else (F64,):
         expected = [oracle.convert(code, fmt, native, Mode()).code for code in codes.tolist()]
         for _ in _on_every_target():
             got = ufunc("decode", fmt, dtype=native.dtype)(codes).view(native.code_dtype)

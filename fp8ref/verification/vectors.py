@@ -6,10 +6,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..codec.functions import convert, result_format
+from ..codec.functions import convert
 from ..codec.operands import Array
-from ..codec.seeds import DEFAULT_RANDOM_BITS, random_bits
-from ..formats import Format, get_format, get_mode
+from ..codec.resolve import result_format
+from ..codec.seeds import random_bits
+from ..formats import DEFAULT_RANDOM_BITS, Format, get_format, get_mode
 from .stimuli import conversion_corners
 
 _RANDOM_CASES = 10_000

@@ -36,7 +36,10 @@ def test_formats():
     ("arguments", "expected"),
     [
         ("0.3 --format e4m3", "nearest_even 0x2A 0 0101 010 0.3125 0.0125 0.04167 inexact"),
-        ("0.3", "stochastic: 0x2A with probability 0.6"),
+        ("0.3", "stochastic: 0x29 with probability 0.4000, 0x2A with probability 0.6000"),
+        ("0.3 --rounding stochastic --random-bits 1", "0x2A with probability 0.5"),
+        ("1e-3 --flush before", "stochastic: 0x00 with probability 1"),
+        ("0x3FF0000000000000 --format f64", "normal 0x3FF0000000000000"),
         ("-1/3", "toward_zero 0xAA"),
         ("1.06250000000000000000000000001", "nearest_even 0x39"),
         ("0x1.8p1 --format e8m0", "nearest_even 0x80"),
@@ -51,12 +54,12 @@ def test_explain(arguments, expected):
 
 
 def test_selftest():
-    result = run("selftest --format e2m1")
+    result = run("selftest --format e2m1 --format e2m1,bias=200")
     assert (result.exit_code, result.words[:7]) == (0, "passed:")
 
 
 def test_selftest_fails_when_the_two_implementations_differ(monkeypatch):
-    monkeypatch.setattr(oracle, "HALF", oracle.HALF / 2)
+    monkeypatch.setattr(oracle.rounding, "HALF", oracle.rounding.HALF / 2)
     result = run("selftest --format e2m1")
     assert result.exit_code == 1
     assert "FAILED" in result.words
@@ -103,6 +106,7 @@ def test_cases_that_need_a_missing_nan_are_left_out_and_counted():
         ("formats e4", "unknown format"),
         ("explain zero", "cannot read 'zero'"),
         ("explain 1e99999999999", "exponent within"),
+        ("explain 1e1_000_000_00", "exponent within"),
         ("explain 0x100", "does not fit e4m3"),
         ("vectors e4m3", "f32_to_e4m3"),
         ("vectors f32_to_e4m3 --nan 0x100", "0 to 0xff"),
@@ -120,6 +124,19 @@ def test_a_failed_run_leaves_the_old_file(tmp_path):
     (path := tmp_path / "golden.txt").write_text("old")
     assert run(f"vectors f32_to_e4m3 --seed -1 -o {path}").exit_code == 2
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (path := tmp_path / "golden.txt").touch(0o600)
+    run(f"vectors e2m1_to_e4m3 -o {path}")
+    assert (path.stat().st_mode & 0o777, len(path.read_text().splitlines())) == (0o600, 16)
+
+
+def test_standard_output_by_name_is_not_replaced(tmp_path):
+    (log := tmp_path / "log").write_text("keep\n")
+    command = f"{sys.executable} -m fp8ref vectors e2m1_to_e4m3 -o /dev/stdout >> {log}"
+    subprocess.run(command, shell=True, check=True)
+    assert log.read_text().startswith("keep\n0 00 00\n")
 
 
 def test_a_closed_pipe_ends_quietly():

@@ -105,7 +105,9 @@ def test_decode(fmt, rng):
                 try:
                     values = fp.decode(codes.repeat(64), fmt, native.dtype)
                 except TypeError:
-                    assert native != F64
+                    probes = edge_codes(fmt, rng, 0) if fmt.bits > 8 else range(2**fmt.bits)
+                    flags = (oracle.convert(code, fmt, native, Mode()).flags for code in probes)
+                    assert any(flag & fp.Flags.INEXACT for flag in flags), "refused without cause"
                     continue
                 assert_same(fp.decode(codes, fmt, native.dtype), expected, codes)
             assert not any(result.flags & fp.Flags.INEXACT for result in results)

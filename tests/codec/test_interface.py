@@ -6,9 +6,11 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+from collections import deque
 from decimal import Decimal
 from itertools import product
 
+import ml_dtypes
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
@@ -73,6 +75,35 @@ def test_python_numbers_are_exact():
     ]
     assert fp.encode([], "e4m3").shape == fp.decode([], "e4m3").shape == (0,)
     assert fp.encode([True, False], "e4m3").tolist() == [0x38, 0]
+
+
+def test_sequences_are_not_promoted():
+    assert fp.round([float8_e4m3fn(1.125), np.int8(127)], "f32").tolist() == [1.125, 127]
+    assert fp.encode(range(3 * 2**61 - 1, 3 * 2**62, 3 * 2**61), "e8m0").tolist() == [189, 190]
+    assert fp.encode(deque([3 * 2**61 - 1, 1.0]), "e8m0").tolist() == [189, 127]
+    rows = [np.array([1e-40], "f4"), np.array([np.inf], "f4")]
+    assert fp.round(rows, "bf16").dtype == np.float32
+    for mixed in (rows, [rows[0], [2**70]]):
+        assert fp.encode(mixed, "bf16", flush_inputs=True)[0] == 0
+
+
+def test_integers_of_any_kind_serve_as_codes_and_random_bits():
+    assert fp.convert([0xBFF << 52, 0x3FF << 52], "f64", "e4m3").tolist() == [0xB8, 0x38]
+    assert fp.decode(np.array([2], ml_dtypes.uint4), "e2m1") == 1
+    assert fp.decode(np.array([np.uint8(2)], object), "e2m1") == 1
+    codes = fp.encode(1.0625, "e4m3", random=[2**63, 1], random_bits=64, **STOCHASTIC)
+    assert codes.tolist() == [0x39, 0x38]
+
+
+def test_round_takes_a_signalling_code_for_nan():
+    assert np.isnan(fp.round(np.nan, "e5m2", nan=0x7D))
+
+
+def test_what_lies_under_a_mask_is_kept():
+    x = np.ma.array([1.3, 1000], mask=[0, 1], fill_value=-7)
+    assert fp.round(x, "e4m3").filled().tolist() == [1.25, -7]
+    assert fp.astype(x, "e4m3").filled().dtype == float8_e4m3fn
+    assert fp.round(x, "e4m3", out=x).data.tolist() == [1.25, 1000]
 
 
 def test_out():
@@ -142,7 +173,7 @@ WIDE = np.append(np.zeros(99, np.uint8), np.uint8(0x12))
         (lambda: fp.encode(X, "e4m3", round="up"), TypeError, "'round': choose from rounding"),
         (lambda: fp.encode(X, "e2m1", nan=16), ValueError, "0 to 0xf"),
         (lambda: fp.encode(X, "e2m1", nan=0.0), TypeError, "nan must be an integer"),
-        (lambda: fp.encode(X, "e4m3", profile="tpu"), ValueError, "'cuda', 'torch', 'onnx'"),
+        (lambda: fp.encode(X, "e4m3", profile="tpu"), ValueError, "'cuda', 'torch'"),
         (lambda: fp.encode(X, "e3m4", profile="cuda"), ValueError, "it covers e4m3"),
         (lambda: fp.encode(X, "e4m3", workers=0), ValueError, "workers must be at least 1"),
         (lambda: fp.encode(X + 1j, "e4m3"), TypeError, "real numbers.*complex"),
@@ -177,6 +208,13 @@ WIDE = np.append(np.zeros(99, np.uint8), np.uint8(0x12))
         (lambda: fp.encode(X, "e4m3", rng=0.5, **STOCHASTIC), TypeError, "rng must be"),
         (lambda: fp.encode(X, "e4m3", random=X, **STOCHASTIC), TypeError, "must hold integers"),
         (lambda: fp.encode(X, "e4m3", random=[1] * 4, **STOCHASTIC), TypeError, "random_bits"),
+        (lambda: fp.encode(1, "e4m3", random=-1, random_bits=64, **STOCHASTIC), ValueError, "0 to"),
+        (lambda: fp.encode([np.ma.array(X)], "e4m3"), TypeError, "np.ma.stack"),
+        (lambda: fp.encode(WIDE.view(ml_dtypes.float4_e2m1fn), "e4m3"), ValueError, "0 to 15"),
+        (lambda: fp.encode(X, "e4m3", flags=True, out=(WIDE[:4],) * 2), ValueError, "separate"),
+        (lambda: fp.ufunc("decode", "f64")(-1), TypeError, "unsigned"),
+        (lambda: fp.ufunc("encode", "e4m3", rng=0), TypeError, "last operand"),
+        (lambda: fp.random_bits(0, 2, start=2**63), ValueError, "indices"),
         (lambda: fp.ufunc("sin", "e4m3"), ValueError, "'encode', 'decode'"),
         (lambda: fp.ufunc("convert", "e4m3"), TypeError, "a source and a target"),
     ],
@@ -262,5 +300,5 @@ def test_the_environment_forces_a_target():
 
     assert "target scalar" in run("Scalar").stdout
     refused = run("mmx")
-    assert refused.returncode != 0
+    assert (refused.returncode, "Traceback" in refused.stderr) == (2, False)
     assert f"this CPU has {', '.join(targets())}" in refused.stderr

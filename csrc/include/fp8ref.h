@@ -3,6 +3,7 @@
 #define FP8REF_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #ifdef __cplusplus
@@ -88,6 +89,7 @@ enum {
     FP8REF_ERROR_NO_NAN = 0x100, /* the result is NaN, and neither format nor mode has a code */
     FP8REF_ERROR_CODE = 0x200,   /* an operand is wider than its format */
     FP8REF_ERROR_RANDOM = 0x400, /* `random` is wider than random_bits */
+    FP8REF_ERROR_SETUP = 0x800,  /* a format, mode or operation is missing or impossible */
     FP8REF_ERRORS = 0xFF00
 };
 
@@ -95,6 +97,46 @@ typedef struct {
     uint64_t code;
     unsigned flags;
 } fp8ref_result;
+
+typedef enum {
+    FP8REF_ADD,
+    FP8REF_SUBTRACT,
+    FP8REF_MULTIPLY,
+    FP8REF_DIVIDE,
+    FP8REF_SQRT,
+    FP8REF_FMA, /* a * b + c */
+    FP8REF_MINIMUM,
+    FP8REF_MAXIMUM,
+    FP8REF_COMPARE /* the result's code is an fp8ref_ordering, and `to` is ignored */
+} fp8ref_operation;
+
+typedef enum { FP8REF_LESS, FP8REF_EQUAL, FP8REF_GREATER, FP8REF_UNORDERED } fp8ref_ordering;
+
+typedef struct {
+    const fp8ref_format *format;
+    uint64_t code;
+} fp8ref_operand;
+
+/* In every call, a NULL mode is the default one, and `random` matters only if it is stochastic. */
+
+/* "e4m3", "e5m2", "bf16", "f64" and the other names that `fp8ref formats` lists first; else NULL.
+ */
+const fp8ref_format *fp8ref_format_named(const char *name);
+
+fp8ref_result fp8ref_convert(const fp8ref_format *from, const fp8ref_format *to,
+                             const fp8ref_mode *mode, uint64_t code, uint64_t random);
+
+/* The exact result, rounded once. There are as many operands as the operation takes, and each
+ * format has at most 32 bits. */
+fp8ref_result fp8ref_compute(fp8ref_operation operation, const fp8ref_operand *operands,
+                             const fp8ref_format *to, const fp8ref_mode *mode, uint64_t random);
+
+/* fp8ref_convert on the fastest kernels that the CPU has. Each array has the smallest unsigned type
+ * that holds its codes, or its random_bits; an array of float or double is one of "f32" or "f64"
+ * codes. `flags` may be NULL. Returns the error that stopped it, or 0. */
+unsigned fp8ref_convert_array(const fp8ref_format *from, const fp8ref_format *to,
+                              const fp8ref_mode *mode, const void *codes, const void *random,
+                              void *results, uint8_t *flags, size_t count);
 
 #ifdef __cplusplus
 }

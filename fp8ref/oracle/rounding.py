@@ -1,4 +1,4 @@
-"""Decoding and rounding in exact rationals: slow, short, and a stranger to the C core.
+"""Decoding and rounding.
 
 It follows the wording of the standards: round with no upper limit on the exponent, then deal with
 overflow, then encode.
@@ -8,7 +8,7 @@ from fractions import Fraction
 from math import floor, inf, nan
 from typing import NamedTuple
 
-from .formats import Flags, Format, Mode
+from ..formats import Flags, Format, Mode
 
 HALF = Fraction(1, 2)
 
@@ -23,6 +23,10 @@ class Value(NamedTuple):
     @property
     def is_nan(self) -> bool:
         return self.magnitude != self.magnitude
+
+    @property
+    def number(self) -> Fraction | float:
+        return -self.magnitude if self.negative else self.magnitude
 
     def __float__(self) -> float:
         return -float(self.magnitude) if self.negative else float(self.magnitude)

@@ -1,0 +1,1 @@
+"""Arithmetic on codes: elementwise operations, and matrix products."""

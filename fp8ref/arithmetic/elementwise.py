@@ -1,0 +1,177 @@
+"""Elementwise arithmetic: the exact result, rounded once.
+
+Integer operands are codes of `fmt`, which is one format or a tuple with one for each operand, and
+they give codes. ml_dtypes operands bring their own format, and give an ml_dtypes result. `to` is
+the result's format, needed where the operands' differ. The other keywords are those of `encode`.
+"""
+
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+
+from ..codec.calls import Out, typed_results
+from ..codec.operands import as_codes
+from ..codec.resolve import Formats, call_for
+from ..codec.seeds import RandomLike
+from ..formats import FormatLike, ModeKeywords
+from .operands import formats_of, own_format
+
+
+class Keywords(ModeKeywords, total=False):
+    flags: bool
+    out: Out
+    workers: int | None
+    rng: RandomLike
+    random: ArrayLike | None
+
+
+def _calculate(
+    operation: str,
+    operands: tuple[ArrayLike, ...],
+    fmt: Formats | None,
+    to: FormatLike | None,
+    *,
+    flags: bool = False,
+    out: Out = None,
+    workers: int | None = None,
+    rng: RandomLike = None,
+    random: ArrayLike | None = None,
+    **mode: Unpack[ModeKeywords],
+) -> Any:
+    call = call_for(operation, formats_of(operands, fmt), to, None, flags, mode)
+    codes = [*map(as_codes, operands, call.planner.sources)]
+    results = call.run(codes, out, workers, rng, random)
+    if operation != "compare" and any(map(own_format, operands)):
+        return typed_results(results, call.planner.to, out)
+    return results
+
+
+def add(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """a + b.
+
+    >>> hex(add(0x38, 0x40, "e4m3"))
+    '0x44'
+    """
+    return _calculate("add", (a, b), fmt, to, **keywords)
+
+
+def subtract(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """a - b.
+
+    >>> hex(subtract(0x38, 0x40, "e4m3"))
+    '0xb8'
+    """
+    return _calculate("subtract", (a, b), fmt, to, **keywords)
+
+
+def multiply(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """a * b.
+
+    >>> hex(multiply(0x7E, 0x7B, ("e4m3", "e5m2"), to="bf16"))
+    '0x4bc4'
+    """
+    return _calculate("multiply", (a, b), fmt, to, **keywords)
+
+
+def divide(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """a / b. Where the result's format is P3109's, x / 0 is NaN.
+
+    >>> hex(divide(0x38, 0x40, "e4m3"))
+    '0x30'
+    """
+    return _calculate("divide", (a, b), fmt, to, **keywords)
+
+
+def sqrt(
+    a: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """The square root.
+
+    >>> hex(sqrt(0x48, "e4m3"))
+    '0x40'
+    """
+    return _calculate("sqrt", (a,), fmt, to, **keywords)
+
+
+def fma(
+    a: ArrayLike,
+    b: ArrayLike,
+    c: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """a * b + c, with one rounding.
+
+    >>> hex(fma(0x40, 0x40, 0x38, "e4m3"))
+    '0x4a'
+    """
+    return _calculate("fma", (a, b, c), fmt, to, **keywords)
+
+
+def minimum(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """The lesser, with -0 below +0; NaN if either is.
+
+    >>> hex(minimum(0x00, 0x80, "e4m3"))
+    '0x80'
+    """
+    return _calculate("minimum", (a, b), fmt, to, **keywords)
+
+
+def maximum(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: FormatLike | None = None,
+    **keywords: Unpack[Keywords],
+) -> Any:
+    """The greater, with +0 above -0; NaN if either is.
+
+    >>> hex(maximum(0x38, 0xFF, "e4m3"))
+    '0x7f'
+    """
+    return _calculate("maximum", (a, b), fmt, to, **keywords)
+
+
+def compare(
+    a: ArrayLike, b: ArrayLike, fmt: Formats | None = None, **keywords: Unpack[Keywords]
+) -> Any:
+    """How a stands to b, as `Ordering` values in uint8. Only a signalling NaN is invalid.
+
+    >>> compare([0x30, 0x38, 0x40, 0x7F], 0x38, "e4m3")
+    array([0, 1, 2, 3], dtype=uint8)
+    """
+    return _calculate("compare", (a, b), fmt, None, **keywords)

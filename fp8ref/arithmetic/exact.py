@@ -1,0 +1,109 @@
+"""Matrix products with one rounding. BLAS does the work wherever float64 is provably exact."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from .._core import exact_dots
+from ..codec.calls import Call
+from ..codec.dtypes import FLOAT32, FLOAT64, UINT64, holds
+from ..codec.functions import decode, encode
+from ..codec.operands import Array
+from ..codec.planners import Compute
+from ..formats import F64, Format, Mode
+
+_MOST_SLICES = 6
+_BLOCK = 1 << 22  # partial sums held at a time
+# Nanoseconds for a multiply-add in BLAS, and in the C core's long accumulator.
+_BLAS_COST, _LONG_COST = 0.06, 4.0
+
+
+def _largest(x: Array) -> float:
+    return float(np.maximum(x.max(initial=0), -x.min(initial=0)))
+
+
+def _slices(x: Array, largest: float, fmt: Format, width: int) -> Iterator[Array]:
+    """Arrays that add up to x. Each holds integers of `width` bits, times one power of two."""
+    finest = math.ldexp(1, fmt.min_exponent - fmt.mantissa_bits)
+    while (unit := math.ldexp(1, math.frexp(largest)[1] - width)) > finest:
+        head = np.trunc(x * (1 / unit))
+        head *= unit
+        yield head
+        if not (largest := _largest(x := x - head)):
+            return
+    yield x
+
+
+def non_finite_sums(a: Array, b: Array, c: Array) -> Array:
+    """Inf or NaN where a @ b + c is, else 0. Some BLAS skip zeros, so none is shown an infinity."""
+    special = np.where(np.isfinite(c), 0, c)
+    a_infinite, b_infinite = np.isinf(a), np.isinf(b)
+    if a_infinite.any() or b_infinite.any():
+        a_sign, b_sign = np.sign(np.nan_to_num(a)), np.sign(np.nan_to_num(b))
+        # Counts of the products that have an infinite factor: all of them, and net of sign.
+        count = a_infinite.sum(-1, keepdims=True) + b_infinite.sum(-2, keepdims=True)
+        net = (a_sign * a_infinite) @ b_sign + a_sign @ (b_sign * b_infinite)
+        agreed = np.where(abs(net) == count, np.copysign(np.inf, net), np.nan)
+        with np.errstate(invalid="ignore"):
+            special = special + np.where(count > 0, agreed, 0)
+    poisoned = np.isnan(a).any(-1, keepdims=True) | np.isnan(b).any(-2, keepdims=True)
+    return np.where(poisoned, np.nan, special)
+
+
+def _to_odd(a: Array, b: Array, c: Array, sliced: Sequence[Sequence[Array]] | None) -> Array:
+    """a @ b + c, rounded to odd in float64, so that a second rounding does no harm."""
+    if sliced is None:
+        return exact_dots(a, np.ascontiguousarray(b.swapaxes(1, 2)), c)
+    count, sums = len(sliced[0]) * len(sliced[1]), np.empty(c.shape)
+    step = max(1, _BLOCK // (count * c[:, :1].size))
+    for start in range(0, c.shape[1], step):
+        rows = np.s_[:, start : start + step]
+        partials = np.stack([x[rows] @ y for x in sliced[0] for y in sliced[1]]).reshape(count, -1)
+        added = exact_dots(partials.T[None], np.ones((1, 1, count)), c[rows].reshape(1, -1, 1))
+        sums[rows] = added.reshape(c[rows].shape)
+    return sums
+
+
+def exact_step(
+    a_codes: Array, b_codes: Array, formats: Sequence[Format], c: Array, to: Format, rounding: str
+) -> Array:
+    """The codes of a @ b + c. The arrays are stacks of matrices, and c holds float64 values."""
+    a, b = decode(a_codes, formats[0], FLOAT64), decode(b_codes, formats[1], FLOAT64)
+    largest = [_largest(a), _largest(b)]
+    distinct_c = c[tuple(slice(None if stride else 1) for stride in c.strides)]
+    special = None
+    if not all(map(math.isfinite, (*largest, _largest(distinct_c)))):
+        special = non_finite_sums(a, b, c)
+        a, b, c = (np.where(np.isfinite(x), x, 0) for x in (a, b, c))
+        largest = [_largest(a), _largest(b)]
+
+    sliced, depth = None, a.shape[-1]
+    if all(holds(FLOAT32, fmt) for fmt in formats):  # so no product leaves float64's normal range
+        width = (53 - (depth - 1).bit_length()) // 2
+        sliced = [
+            list(islice(_slices(x, top, fmt, width), _MOST_SLICES + 1))
+            for x, top, fmt in zip((a, b), largest, formats, strict=True)
+        ]
+        counts = len(sliced[0]), len(sliced[1])
+        cost = counts[0] * counts[1] * (depth * _BLAS_COST + 2 * _LONG_COST)
+        if counts != (1, 1) and (max(counts) > _MOST_SLICES or cost > depth * _LONG_COST):
+            sliced = None
+
+    if sliced and len(sliced[0]) == len(sliced[1]) == 1:
+        products = a @ b
+        np.copyto(products, 0, where=products == 0)  # whichever zero BLAS chose
+        if distinct_c.view(UINT64).any():
+            add = Call(Compute("add", (F64, F64), to, Mode(rounding)))
+            codes: Array = add.run([products.view(UINT64), c.view(UINT64)], None, None)
+        else:
+            codes = encode(products, to, rounding=rounding)
+    else:
+        sums = _to_odd(a, b, c, sliced)
+        if rounding == "toward_negative":  # the sign that `add` gives an exact zero
+            np.copyto(sums, -0.0, where=(sums.view(UINT64) == 0) & (c.view(UINT64) != 0))
+        codes = encode(sums, to, rounding=rounding)
+    if special is not None:
+        np.copyto(codes, encode(special, to), where=special != 0)
+    return codes

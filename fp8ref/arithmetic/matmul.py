@@ -1,0 +1,119 @@
+"""Matrix products of codes, as a chosen accumulator would compute them."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..codec.dtypes import FLOAT32, FLOAT64
+from ..codec.functions import astype, decode
+from ..codec.operands import Array, as_array, as_codes, is_masked
+from ..codec.resolve import Formats, operand_formats
+from ..formats import Flags, Format
+from .accumulators import Accumulator, get_accumulator
+from .chains import accumulate
+from .exact import non_finite_sums
+from .operands import formats_of
+
+_CHUNK = 1 << 20  # a stack of small matrices is taken about this many elements at a time
+
+
+def _unrounded(formats: tuple[Format, ...], a: Array, b: Array, c: Array) -> Array:
+    a, b = decode(a, formats[0], FLOAT64), decode(b, formats[1], FLOAT64)
+    units = [Fraction(2) ** (fmt.min_exponent - fmt.mantissa_bits) for fmt in formats]
+
+    def exactly(convert: Callable[[Fraction], object], x: Array) -> Array:
+        distinct, places = np.unique(np.where(np.isfinite(x), x, 0), return_inverse=True)
+        return np.array([convert(Fraction(v)) for v in distinct], object)[places.reshape(x.shape)]
+
+    integers = exactly(lambda v: int(v / units[0]), a) @ exactly(lambda v: int(v / units[1]), b)
+    special = non_finite_sums(a, b, c)
+    return np.where(special == 0, integers * (units[0] * units[1]) + exactly(Fraction, c), special)
+
+
+def _addend(c: ArrayLike | None, float32_only: bool) -> Array:
+    if c is None:
+        return np.zeros((), FLOAT32 if float32_only else FLOAT64)
+    if is_masked(c):
+        raise TypeError("matmul cannot keep a mask: fill the masked array first")
+    exact, flags = astype(as_array(c), FLOAT32 if float32_only else FLOAT64, flags=True)
+    if (flags & Flags.INEXACT).any():
+        raise ValueError(f"c has values that {exact.dtype} cannot hold exactly: round them first")
+    return np.asarray(exact)
+
+
+def _broadcast_product(
+    work: Callable[[Array, Array, Array], Array], a: Array, b: Array, c: Array, dtype: type
+) -> Any:
+    """np.matmul's rules for shapes, around `work`, which takes three stacks of equal height."""
+    if is_masked(a) or is_masked(b):
+        raise TypeError("matmul cannot keep a mask: fill the masked array first")
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        raise ValueError(
+            f"matmul needs shapes (..., m, k) and (..., k, n), not {a.shape} and {b.shape}"
+        )
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
+    try:
+        c = np.broadcast_to(c, shape)
+    except ValueError:
+        raise ValueError(f"c has shape {c.shape}, but the product has shape {shape}") from None
+    if b.ndim <= 2:  # one matrix serves every row of a
+        a, b = a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b[:, None] if b.ndim == 1 else b
+    a = np.atleast_2d(a)
+
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2], (1,))
+    a, b = (np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
+    (rows, depth), columns, height = a.shape[-2:], b.shape[-1], math.prod(stack)
+    c = c.reshape(height, rows, columns)
+    if not c.size:
+        return np.empty(shape, dtype)
+    step = max(1, _CHUNK // (rows * depth + depth * columns + rows * columns))
+    parts = []
+    for start in range(0, height, step):
+        stop = min(start + step, height)
+        index = (
+            np.unravel_index(np.arange(start, stop), stack) if len(stack) > 1 else np.s_[start:stop]
+        )
+        parts.append(work(a[index], b[index], c[start:stop]))
+    return (np.concatenate(parts) if len(parts) > 1 else parts[0]).reshape(shape)[()]
+
+
+def matmul(
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    c: ArrayLike | None = None,
+    accumulator: str | Accumulator = "exact",
+) -> Any:
+    """a @ b + c as float32 values. `a` and `b` are codes, shaped as for np.matmul; `c` is values.
+
+    `accumulator` is "exact" (one rounding), "fma_f32" or a chain in another format, "h100_wgmma",
+    "h100_scaled_mm", "ada_mma", or an `Accumulator`.
+
+    >>> a = encode([256, 0.125], "e4m3")
+    >>> matmul(a, a, "e4m3"), matmul(a, a, "e4m3", accumulator="h100_wgmma")
+    (np.float32(65536.016), np.float32(65536.0))
+    """
+    formats = operand_formats(formats_of((a, b), fmt), 2)
+    unit = get_accumulator(accumulator, formats)
+    in_float32 = unit.alignment_bits is not None or unit.group == 1 or bool(unit.promote_every)
+    codes = as_codes(a, formats[0]), as_codes(b, formats[1])
+    work = partial(accumulate, formats, unit)
+    return _broadcast_product(work, *codes, _addend(c, in_float32), np.float32)
+
+
+def unrounded_matmul(
+    a: ArrayLike, b: ArrayLike, fmt: Formats | None = None, c: ArrayLike | None = None
+) -> Any:
+    """a @ b + c as `Fraction`s, with a float wherever the sum is Inf or NaN.
+
+    >>> unrounded_matmul([0x7E, 0x01], [0x7E, 0x01], "e4m3")
+    Fraction(52613349377, 262144)
+    """
+    formats = operand_formats(formats_of((a, b), fmt), 2)
+    codes = as_codes(a, formats[0]), as_codes(b, formats[1])
+    return _broadcast_product(partial(_unrounded, formats), *codes, _addend(c, False), object)

@@ -1,0 +1,31 @@
+"""Operands that are codes, or that bring their own format."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..codec.dtypes import FORMAT_OF, native
+from ..codec.operands import as_array
+from ..codec.resolve import Formats
+from ..formats import F64, Format
+
+
+def own_format(operand: ArrayLike) -> Format | None:
+    """That of an ml_dtypes, float16 or float32 operand."""
+    dtype = operand.dtype if isinstance(operand, np.ndarray) else as_array(operand).dtype
+    fmt = None if dtype.kind in "iu" else FORMAT_OF.get(native(dtype))
+    if fmt == F64:
+        raise TypeError(
+            "arithmetic takes codes, not float64 values: fp8ref.encode turns values into codes"
+        )
+    return fmt
+
+
+def formats_of(operands: Sequence[ArrayLike], fmt: Formats | None) -> Formats:
+    if fmt is not None:
+        return fmt
+    own = tuple(filter(None, map(own_format, operands)))
+    if len(own) < len(operands):
+        raise TypeError("integer operands are codes, so fmt must name their format")
+    return own
