@@ -94,7 +94,7 @@ def matmul(
     `accumulator` is "exact" (one rounding), "fma_f32" or a chain in another format, "h100_wgmma",
     "h100_scaled_mm", "ada_mma", or an `Accumulator`.
 
-    >>> a = encode([256, 0.125], "e4m3")
+    >>> a = [0x78, 0x20]  # 256 and 0.125
     >>> matmul(a, a, "e4m3"), matmul(a, a, "e4m3", accumulator="h100_wgmma")
     (np.float32(65536.016), np.float32(65536.0))
     """

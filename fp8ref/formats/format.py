@@ -235,7 +235,7 @@ class Format:
         """The lowest finite value."""
         return -self.max if self.signed else float(self.magnitude(0))
 
-    @property
+    @cached_property
     def smallest_normal(self) -> float:
         """Inf where that is beyond float64, as it may be in a format of subnormals alone."""
         return float(Fraction(2) ** self.min_exponent) if self.min_exponent < 1024 else np.inf
