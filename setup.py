@@ -21,11 +21,14 @@ core = Extension(
     ],
     extra_compile_args=FLAGS,
 )
+hex_lines = Extension(
+    "fp8ref.verification._hex", ["fp8ref/verification/_hex.pyx"], extra_compile_args=FLAGS
+)
 
 setup(
     # The C sources ship inside the package, for users who build them into their own programs.
     packages=[*find_packages(include=["fp8ref*"]), "fp8ref.csrc"],
     package_dir={"fp8ref.csrc": "csrc"},
     include_package_data=False,
-    ext_modules=cythonize([core], build_dir="build"),
+    ext_modules=cythonize([core, hex_lines], build_dir="build"),
 )

@@ -20,6 +20,7 @@ class Peer:
     work: Work
     # Turns the peer's result into an array like ours, outside the timing.
     read: Callable[[object], np.ndarray] = np.asarray
+    elements: int | None = None  # if it does only a share of the work
 
 
 @dataclass
@@ -58,6 +59,7 @@ def best_seconds(contenders: dict[str, Work], rounds: int) -> dict[str, float]:
 def report(rows: Iterable[Row], rounds: int) -> bool:
     """Prints a Markdown table. False if a result disagreed."""
     print("| Work | fp8ref, ns | Others, ns | Ratio | Must reach |\n|---|---|---|---|---|")
+    np.seterr(all="ignore")  # peers warn of the specials in the data
     all_agree = True
     for row in rows:
         ours, agree = row.work(), row.agree or same_bytes
@@ -68,7 +70,9 @@ def report(rows: Iterable[Row], rounds: int) -> bool:
         if row.within:
             row.within[1]()
             contenders[row.within[0]] = row.within[1]
-        times = {n: s / row.elements * 1e9 for n, s in best_seconds(contenders, rounds).items()}
+        sizes = {name: peer.elements for name, peer in row.peers.items()}
+        seconds = best_seconds(contenders, rounds)
+        times = {name: s / (sizes.get(name) or row.elements) * 1e9 for name, s in seconds.items()}
         own = times.pop("fp8ref")
 
         ratio = verdict = ""

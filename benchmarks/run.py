@@ -8,7 +8,7 @@ import os
 import platform
 from importlib import import_module, metadata, util
 
-SUITES = ["codec", "arithmetic"]
+SUITES = ["codec", "arithmetic", "verification"]
 PEERS = ["numpy", "ml_dtypes", "torch", "jax", "numkong", "apytypes", "gfloat", "mmaemu"]
 
 

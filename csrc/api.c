@@ -75,7 +75,8 @@ static bool mode_fits(const fp8ref_mode *mode, const fp8ref_layout *to) {
     return (unsigned)mode->rounding <= FP8REF_STOCHASTIC_C &&
            (unsigned)mode->saturate <= FP8REF_SATURATE_PROPAGATE &&
            (unsigned)mode->flush <= FP8REF_FLUSH_AFTER &&
-           (unsigned)mode->nan_rule <= FP8REF_NAN_SIGNED && mode->nan <= low_bits(to->bits) &&
+           (unsigned)mode->nan_rule <= FP8REF_NAN_SIGNED &&
+           mode->nan <= low_bits(mode->nan_rule ? to->bits : 0) &&
            within(mode->random_bits, is_stochastic(mode), 64) &&
            !(mode->flush && to->bottom == FP8REF_BOTTOM_NORMAL);
 }

@@ -81,8 +81,9 @@ void fp8ref_plan_arithmetic(fp8ref_arithmetic *plan, const fp8ref_target *target
                  .p3109 = f->to.p3109,
                  .flags = flags},
     };
-    fp8ref_native native = plan_native(plan, NATIVE_F32) ? NATIVE_F32 : NATIVE_F64;
-    plan->vectorised = target->vector_bytes && plan_native(plan, native);
+    bool narrow = plan_native(plan, NATIVE_F32);
+    fp8ref_native native = narrow ? NATIVE_F32 : NATIVE_F64;
+    plan->vectorised = target->vector_bytes && (narrow || plan_native(plan, NATIVE_F64));
 
     fp8ref_mode mode = f->mode;
     mode.flush_inputs = false;

@@ -82,7 +82,8 @@ unsigned fp8ref_aligned_products(const fp8ref_target *target, const fp8ref_group
         g.depth = smaller(plan->depth, g.row_length - k);
         for (size_t batch = 0; batch < batches; batch++)
             add_group(target, &g, a + (batch * g.rows * g.row_length + k) * size,
-                      b + (batch * g.row_length + k) * g.columns * size, sums + batch * outputs * size);
+                      b + (batch * g.row_length + k) * g.columns * size,
+                      sums + batch * outputs * size);
         error = rounding->run(rounding, (char *[]){sums, sums}, batches * outputs);
     }
     fesetenv(&saved);

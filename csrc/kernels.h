@@ -88,8 +88,8 @@ enum { MAX_GROUP = 256 };
 typedef struct {
     size_t rows, depth, columns;
     size_t row_length; /* of a, whose rows hold every group */
-    /* 8; or 4 where terms are truncated, products lie within 2^+-100, and products and sums of
-     * aligned terms have at most 24 bits. */
+    /* 8; or 4 where terms are truncated, products lie within 2^+-100, sum_floor is a normal
+     * float32, and products and sums of aligned terms have at most 24 bits. */
     int float_size;
     int fraction_bits;
     fp8ref_rounding rounding;           /* nearest-even or directed */

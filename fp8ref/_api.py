@@ -19,6 +19,11 @@ from .codec.resolve import ufunc
 from .codec.seeds import random_bits
 from .formats import Flags, Format, Ordering, get_format
 from .targets import active_target
+from .verification.check import check
+from .verification.conformance import conform
+from .verification.selftest import selftest
+from .verification.testbench import write_testbench
+from .verification.vectors import write_vectors
 
 __all__ = [
     "Accumulator",
@@ -28,7 +33,9 @@ __all__ = [
     "active_target",
     "add",
     "astype",
+    "check",
     "compare",
+    "conform",
     "convert",
     "decode",
     "divide",
@@ -44,8 +51,11 @@ __all__ = [
     "multiply",
     "random_bits",
     "round",
+    "selftest",
     "sqrt",
     "subtract",
     "ufunc",
     "unrounded_matmul",
+    "write_testbench",
+    "write_vectors",
 ]

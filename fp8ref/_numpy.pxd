@@ -37,7 +37,7 @@ cdef extern from "numpy/ufuncobject.h":
         PyType_Slot *slots
 
     enum:
-        NPY_METH_get_loop, PyUFunc_None
+        NPY_METH_get_loop, NPY_METH_get_reduction_initial, PyUFunc_None
 
     object PyUFunc_FromFuncAndData(
         void *, void *, char *, int, int, int, int, const char *, const char *, int)

@@ -76,6 +76,15 @@ cdef int get_loop(
     return 0
 
 
+cdef int start_reduction(npy.PyArrayMethod_Context *context, int empty, void *initial) except -1:
+    """There is no identity, so NumPy copies the first element. That must be a valid result."""
+    planner = (<Owned>(<npy.PyUFuncObject *>context.caller).obj).planner
+    dtype = <object>context.descriptors[1]
+    if {*planner.sources} != {planner.to} or dtype != planner.to.code_dtype:
+        raise TypeError("without initial=, reduce needs a single format and its own code type")
+    return 0
+
+
 cdef int promote(
     npy.PyUFuncObject *ufunc, PyObject **given, PyObject **demanded, PyObject **chosen,
 ) except -1:
@@ -101,9 +110,10 @@ def make_ufunc(name, doc, planner):
     cdef Owned owned = Owned()
     owned.name, owned.doc, owned.planner, owned.loops = name.encode(), doc.encode(), planner, {}
     cdef npy.PyArray_DTypeMeta *dtypes[6]
-    cdef npy.PyType_Slot slots[2]
+    cdef npy.PyType_Slot slots[3]
     slots[0].slot, slots[0].pfunc = npy.NPY_METH_get_loop, <void *>get_loop
-    slots[1].slot, slots[1].pfunc = 0, NULL
+    slots[1].slot, slots[1].pfunc = npy.NPY_METH_get_reduction_initial, <void *>start_reduction
+    slots[2].slot, slots[2].pfunc = 0, NULL
     cdef npy.PyArrayMethod_Spec spec
     spec.name, spec.dtypes, spec.slots = owned.name, dtypes, slots
     inputs, outputs = next(iter(planner.signatures.items()))

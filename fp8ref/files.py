@@ -8,12 +8,16 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def is_stream_path(path: Path) -> bool:
+    """A pipe or a device cannot be replaced, nor may the file behind /dev/stdout."""
+    return path.parent.as_posix() in ("/dev", "/dev/fd") or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A stream that becomes `path` only when the block ends well."""
     path = Path(path)
-    # A pipe or a device cannot be replaced, and /dev/stdout may lead to a file that must not be.
-    if path.parent.as_posix() in ("/dev", "/dev/fd") or (path.exists() and not path.is_file()):
+    if is_stream_path(path):
         with path.open("ab") as stream:
             yield stream
         return

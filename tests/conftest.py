@@ -24,5 +24,7 @@ def target(request):
 
 def pytest_sessionfinish(session):
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    # A clone has no third-party dumps, and they may not be redistributed.
+    skipped = [report for report in skipped or () if "third-party" not in str(report.longrepr)]
     if skipped and os.environ.get("FP8REF_FORBID_SKIPS"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

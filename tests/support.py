@@ -1,18 +1,23 @@
 """Helpers and hypothesis strategies that several test files share."""
 
 import csv
+import ctypes.util
+import io
 import lzma
+import platform
 import shutil
+import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import assume
-from hypothesis import strategies as st
+from click.testing import CliRunner
 
 import fp8ref as fp
 from fp8ref import oracle
-from fp8ref.formats import DETERMINISTIC, ROUNDINGS, SPECIALS, get_mode, named_formats
+from fp8ref.cli import main
+from fp8ref.formats import get_mode, named_formats
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
@@ -40,54 +45,6 @@ def assert_same(got, expected, inputs=None):
         raise AssertionError(
             f"{len(wrong)} differ; at {where}, {got.flat[i]:#x} is not {expected.flat[i]:#x}"
         )
-
-
-@st.composite
-def formats(draw, max_bits=32):
-    bits = draw(st.sampled_from([4, 6, 8, 8, 16]) | st.integers(2, 32))
-    signed = draw(st.sampled_from([True, True, False]))
-    magnitude_bits = min(bits, max_bits) - signed
-    exponent_bits = draw(st.integers(1, min(magnitude_bits, 11)))
-    usual_bias = 2 ** (exponent_bits - 1)
-    # Around the ends of the native types' ranges, the kernels change their plan.
-    edges = [edge + shift for edge in (15, 127, 1023) for shift in (-1, 0, 1, 2)]
-    bias = draw(
-        st.none()
-        | st.integers(usual_bias - 20, usual_bias + 20)
-        | st.sampled_from([*edges, *(2**exponent_bits - edge for edge in edges)])
-        | st.integers(-1030, 1080)
-    )
-    subnormals, zero = draw(st.sampled_from([(True, True)] * 3 + [(False, True), (False, False)]))
-    shape = (exponent_bits, magnitude_bits - exponent_bits, bias)
-    options = {"specials": draw(st.sampled_from(SPECIALS)), "subnormals": subnormals, "zero": zero}
-    try:
-        fmt = fp.Format(*shape, signed=signed, **options)
-        if draw(st.integers(0, 5)) == 5:
-            lower = float(fmt.magnitude(draw(st.integers(0, fmt.top_code))))
-            fmt = fp.Format(*shape, signed=signed, max_value=lower, **options)
-    except ValueError:
-        assume(False)
-    return fmt
-
-
-@st.composite
-def modes(draw, fmt, stochastic=True):
-    """Keywords for results in `fmt`, with a `nan` wherever one could be needed."""
-    if fmt.nan_code is not None and draw(st.integers(0, 7)) == 0:
-        return {}
-    rounding = draw(st.sampled_from(ROUNDINGS if stochastic else DETERMINISTIC))
-    nans = st.integers(0, 2**fmt.bits - 1)
-    keywords = {
-        "rounding": rounding,
-        "saturate": draw(st.sampled_from([False, True, "propagate"])),
-        "flush": fmt.zero and draw(st.sampled_from([False, False, "before", "after"])),
-        "flush_inputs": draw(st.sampled_from([False, False, True])),
-        "tininess": draw(st.sampled_from(["after", "before"])),
-        "nan": draw(nans if fmt.nan_code is None else st.none() | nans),
-    }
-    if rounding not in DETERMINISTIC:
-        keywords["random_bits"] = draw(st.sampled_from([1, 2, 8, 16, 32, 64]) | st.integers(1, 64))
-    return keywords
 
 
 def edge_codes(fmt, rng, count):
@@ -164,8 +121,7 @@ def rtl_text(name):
 
 
 def rtl_columns(name):
-    lines = rtl_text(name).splitlines()
-    return np.array([[int(field, 16) for field in line.split()] for line in lines]).T
+    return hex_columns(rtl_text(name)).astype(np.int64)
 
 
 def rtl_checked():
@@ -177,3 +133,59 @@ def rtl_checked():
 def needs_programs(*names):
     missing = [name for name in names if not shutil.which(name)]
     return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+# Where glibc's fenv_t keeps the control word; then flush-to-zero, and the rounding field's place.
+CONTROL = {"x86_64": (7, 0x8040, 13), "aarch64": (0, 1 << 24, 22)}.get(platform.machine())
+
+
+@contextmanager
+def cpu_state(flush, rounding, exact=True):
+    """Changes the floating-point state, and checks afterwards that nothing else has."""
+    libm, (word, flush_bits, place) = ctypes.CDLL(ctypes.util.find_library("m")), CONTROL
+    saved, wanted, after = ((ctypes.c_uint32 * 8)() for _ in range(3))
+    libm.fegetenv(saved)
+    libm.feclearexcept(0x3F)
+    libm.fegetenv(wanted)
+    wanted[word] = wanted[word] & ~0x3F | flush * flush_bits | rounding << place
+    libm.fesetenv(wanted)
+    try:
+        yield
+        libm.fegetenv(after)
+    finally:
+        libm.fesetenv(saved)
+    # NumPy's own operations may raise flags, which are the low six bits.
+    assert after[word] & ~(0 if exact else 0x3F) == wanted[word]
+
+
+needs_cpu_state = pytest.mark.skipif(
+    sys.platform != "linux" or not CONTROL, reason="needs glibc's fenv_t layout"
+)
+
+
+def golden(operation, **keywords):
+    fp.write_vectors(operation, stream := io.BytesIO(), **keywords)
+    return stream.getvalue()
+
+
+def hex_columns(text):
+    rows = [[int(field, 16) for field in line.split()] for line in text.splitlines()]
+    return np.array(rows, np.uint64).T
+
+
+def check_text(operation, text, **keywords):
+    return fp.check(
+        operation, io.BytesIO(text.encode() if isinstance(text, str) else text), **keywords
+    )
+
+
+def check_columns(operation, columns, /, **keywords):
+    rows = np.array(columns, np.uint64).T.tolist()
+    text = "".join(" ".join(f"{field:x}" for field in row) + "\n" for row in rows)
+    return check_text(operation, text, **keywords)
+
+
+def run_command(command, stdin=None):
+    result = CliRunner().invoke(main, command.split(), input=stdin, catch_exceptions=False)
+    result.words = " ".join(result.stdout.split())
+    return result

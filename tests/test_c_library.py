@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import ROOT, edge_codes, formats, modes, needs_programs
+from support import ROOT, edge_codes, needs_programs
 
 import fp8ref as fp
 from fp8ref import oracle
 from fp8ref.formats import OPERANDS, ROUNDINGS, SPECIALS, Mode, get_mode, named_formats
+from fp8ref.testing.strategies import formats, modes
 
 pytestmark = [pytest.mark.slow, needs_programs("cc", "c++")]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Werror", f"-I{fp.get_include()}"]

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,12 @@ def test_python_examples(text, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("text", pages_with("console"))
 def test_shell_examples(text, tmp_path):
+    for program in {"iverilog"} & {*text.split()}:
+        if not shutil.which(program):
+            pytest.skip(f"needs {program}")
+    for module in {"torch", "onnxruntime"} & {*text.split()}:
+        pytest.importorskip(module)
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
         result = subprocess.run(

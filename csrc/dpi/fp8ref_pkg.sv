@@ -57,10 +57,10 @@ package fp8ref_pkg;
 
   // A reference that carried on after an error could make a broken design pass.
   function automatic result_t checked(longint unsigned word);
-    if (word[43]) $fatal(1, "fp8ref: impossible format or mode");
+    if (word[43]) $fatal(1, "fp8ref: impossible format or mode (mode.nan needs a nan_rule)");
     if (word[42]) $fatal(1, "fp8ref: random is wider than mode.random_bits");
     if (word[41]) $fatal(1, "fp8ref: a code is wider than its format");
-    if (word[40]) $fatal(1, "fp8ref: the result is NaN, which the format lacks; set mode.nan");
+    if (word[40]) $fatal(1, "fp8ref: the format has no NaN; set mode.nan_rule = NAN_FIXED, and mode.nan");
     return result_t'(word);
   endfunction
 

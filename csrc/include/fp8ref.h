@@ -74,7 +74,7 @@ typedef struct {
     bool ignore_sign; /* an unsigned format takes the magnitude, and clamps a zero that it lacks */
     bool quiet_fp8;   /* no NaN of 8 bits or fewer signals */
     fp8ref_nan_rule nan_rule;
-    uint64_t nan;
+    uint64_t nan;    /* must be 0 under FP8REF_NAN_DEFAULT */
     int random_bits; /* 1 to 64 in the stochastic modes */
 } fp8ref_mode;
 

@@ -1,6 +1,7 @@
 """How a dot-product unit adds up its products."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -47,9 +48,9 @@ class Accumulator:
                 fields[name] = as_integer(name, fields[name])
                 if fields[name] < least:
                     raise ValueError(f"{name} must be at least {least}, not {fields[name]}")
-        if not (holds(FLOAT32, fmt) and fmt.signed and fmt.zero):
+        if not (holds(FLOAT32, fmt) and fmt.signed and fmt.zero and fmt.nan_code):
             raise ValueError(
-                f"a sum's format needs a sign, a zero and values that fit float32, unlike {fmt}"
+                f"a sum's format needs a sign, a zero and a NaN, and must fit float32, unlike {fmt}"
             )
         if self.nan >> 32 or not np.isnan(np.uint32(self.nan).view(np.float32)):
             raise ValueError(f"nan must be the bit pattern of a float32 NaN, not {self.nan:#x}")
@@ -60,6 +61,16 @@ class Accumulator:
                 f"alignment_bits may be up to {_MAX_ALIGNMENT_BITS}, "
                 f"and needs a group of 1 to {MAX_GROUP}"
             )
+
+    def __str__(self) -> str:
+        """What `get_accumulator` reads: a preset's name, or the fields that are set."""
+        named = [name for name, preset in PRESETS.items() if preset == self]
+        changed = {
+            key: value for key, value in vars(self).items() if value != getattr(Accumulator, key)
+        }
+        # A format's own text has commas, so it goes last.
+        fields = sorted(changed.items(), key=lambda item: item[0] == "format")
+        return named[0] if named else ",".join(f"{key}={value}" for key, value in fields)
 
     @property
     def sum_format(self) -> Format:
@@ -90,6 +101,15 @@ PRESETS = {
 }
 
 
+def _parse(text: str) -> Accumulator:
+    numbers, _, fmt = text.partition("format=")
+    fields: dict[str, Any] = {"format": fmt} if fmt else {}
+    for key, _, value in (item.partition("=") for item in numbers.split(",") if item):
+        as_choice("an accumulator's field", key, tuple(Accumulator.__annotations__))
+        fields[key] = int(value, 0) if value[:1].isdigit() else value
+    return Accumulator(**fields)
+
+
 def get_accumulator(spec: str | Accumulator, formats: tuple[Format, ...]) -> Accumulator:
     """The accumulator for operands of these formats. "fma_FORMAT" works for any format."""
     name = spec.lower() if isinstance(spec, str) else ""
@@ -97,7 +117,9 @@ def get_accumulator(spec: str | Accumulator, formats: tuple[Format, ...]) -> Acc
         raise ValueError(
             f"{name} takes e4m3 and e5m2 operands; for others, describe an Accumulator"
         )
-    if name.startswith("fma_"):
+    if "=" in name and not name.startswith("fma_"):
+        spec = _parse(name)
+    if name.startswith("fma_") and name not in PRESETS:
         return Accumulator(group=1, format=name.removeprefix("fma_"))
     chosen = (
         spec

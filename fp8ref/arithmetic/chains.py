@@ -55,6 +55,7 @@ def _float32_suffices(formats: Pair, unit: Accumulator) -> bool:
     return (
         unit.term_rounding == "toward_zero"
         and unit.alignment_bits + 2 + unit.group.bit_length() <= 24
+        and 2**-126 <= unit.sum_format.smallest_normal < 2**100
         and sum(fmt.mantissa_bits + 1 for fmt in formats) <= 24
         and all(
             fmt.smallest_subnormal >= 2**-50 and fmt.magnitude(fmt.top_code) < 2**50
@@ -68,6 +69,12 @@ def _sum_rounding(unit: Accumulator, dtype: DType) -> Loop:
     return Round("round", (), unit.sum_format, Mode(unit.rounding)).plan((dtype,))
 
 
+def _without_negative_zero(total: Array) -> Array:
+    bits = total.view(np.uint32)
+    np.copyto(bits, 0, where=bits == F32.sign_bit)
+    return total
+
+
 def _aligned_chain(a: Array, b: Array, c: Array, formats: Pair, unit: Accumulator) -> Any:
     assert unit.group is not None
     dtype = FLOAT32 if _float32_suffices(formats, unit) else FLOAT64
@@ -77,10 +84,7 @@ def _aligned_chain(a: Array, b: Array, c: Array, formats: Pair, unit: Accumulato
             np.ascontiguousarray(decode(g, f, dtype)) for g, f in zip(group, formats, strict=True)
         )
         aligned_products(x, y, total, unit, formats, _sum_rounding(unit, dtype))
-    total = total if dtype == FLOAT32 else astype(total, FLOAT32)
-    bits = total.view(np.uint32)
-    np.copyto(bits, 0, where=bits == F32.sign_bit)  # a sum that rounds to zero is +0 too
-    return total
+    return _without_negative_zero(total if dtype == FLOAT32 else astype(total, FLOAT32))
 
 
 def accumulate(formats: Pair, unit: Accumulator, a: Array, b: Array, c: Array) -> Array:
@@ -95,5 +99,6 @@ def accumulate(formats: Pair, unit: Accumulator, a: Array, b: Array, c: Array) -
         total = chain(a, b, c, formats, unit)
     else:
         total = astype(round(c, unit.format, rounding=unit.rounding), F32)
+        total = _without_negative_zero(total) if aligned else total
     np.copyto(total.view(np.uint32), unit.nan, where=np.isnan(total))
     return total

@@ -167,11 +167,15 @@ def maximum(
 
 
 def compare(
-    a: ArrayLike, b: ArrayLike, fmt: Formats | None = None, **keywords: Unpack[Keywords]
+    a: ArrayLike,
+    b: ArrayLike,
+    fmt: Formats | None = None,
+    to: None = None,
+    **keywords: Unpack[Keywords],
 ) -> Any:
     """How a stands to b, as `Ordering` values in uint8. Only a signalling NaN is invalid.
 
     >>> compare([0x30, 0x38, 0x40, 0x7F], 0x38, "e4m3")
     array([0, 1, 2, 3], dtype=uint8)
     """
-    return _calculate("compare", (a, b), fmt, None, **keywords)
+    return _calculate("compare", (a, b), fmt, to, **keywords)

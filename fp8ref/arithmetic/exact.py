@@ -36,12 +36,29 @@ def _slices(x: Array, largest: float, fmt: Format, width: int) -> Iterator[Array
     yield x
 
 
+def _signs(x: Array) -> Array:
+    """1, -1 or 0, from the bits: a CPU that flushes would take a subnormal for zero."""
+    return np.copysign(x.view(UINT64) << np.uint64(1) != 0, x, dtype=FLOAT64)  # type: ignore[no-any-return]
+
+
+def _sign_zeros(sums: Array, a: Array, b: Array, c: Array | None, rounding: str) -> None:
+    """In IEEE 754 a zero sum is -0 if every term is negative or, rounding down, if any is."""
+    zero, downward = sums.view(UINT64) << np.uint64(1) == 0, rounding == "toward_negative"
+    if not zero.any():
+        return
+    terms, balance = a.shape[-1], np.copysign(1, a) @ np.copysign(1, b)
+    if c is not None:
+        terms, balance = terms + 1, balance + np.copysign(1, c)
+    negative = balance < terms if downward else balance == -terms
+    np.copyto(sums, np.where(negative, -0.0, 0.0), where=zero)
+
+
 def non_finite_sums(a: Array, b: Array, c: Array) -> Array:
     """Inf or NaN where a @ b + c is, else 0. Some BLAS skip zeros, so none is shown an infinity."""
     special = np.where(np.isfinite(c), 0, c)
     a_infinite, b_infinite = np.isinf(a), np.isinf(b)
     if a_infinite.any() or b_infinite.any():
-        a_sign, b_sign = np.sign(np.nan_to_num(a)), np.sign(np.nan_to_num(b))
+        a_sign, b_sign = _signs(a), _signs(b)
         # Counts of the products that have an infinite factor: all of them, and net of sign.
         count = a_infinite.sum(-1, keepdims=True) + b_infinite.sum(-2, keepdims=True)
         net = (a_sign * a_infinite) @ b_sign + a_sign @ (b_sign * b_infinite)
@@ -93,7 +110,10 @@ def exact_step(
 
     if sliced and len(sliced[0]) == len(sliced[1]) == 1:
         products = a @ b
-        np.copyto(products, 0, where=products == 0)  # whichever zero BLAS chose
+        if rounding == "toward_negative" or np.signbit(distinct_c[distinct_c == 0]).any():
+            _sign_zeros(products, a, b, None, rounding)
+        else:  # adding c will give +0, whichever zero BLAS chose
+            np.copyto(products, 0, where=products == 0)
         if distinct_c.view(UINT64).any():
             add = Call(Compute("add", (F64, F64), to, Mode(rounding)))
             codes: Array = add.run([products.view(UINT64), c.view(UINT64)], None, None)
@@ -101,8 +121,7 @@ def exact_step(
             codes = encode(products, to, rounding=rounding)
     else:
         sums = _to_odd(a, b, c, sliced)
-        if rounding == "toward_negative":  # the sign that `add` gives an exact zero
-            np.copyto(sums, -0.0, where=(sums.view(UINT64) == 0) & (c.view(UINT64) != 0))
+        _sign_zeros(sums, a, b, c, rounding)
         codes = encode(sums, to, rounding=rounding)
     if special is not None:
         np.copyto(codes, encode(special, to), where=special != 0)

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import oracle
 from ..codec.dtypes import FLOAT32, FLOAT64
 from ..codec.functions import astype, decode
 from ..codec.operands import Array, as_array, as_codes, is_masked
 from ..codec.resolve import Formats, operand_formats
-from ..formats import Flags, Format
+from ..formats import F64, Flags, Format
 from .accumulators import Accumulator, get_accumulator
 from .chains import accumulate
 from .exact import non_finite_sums
@@ -22,17 +23,19 @@ from .operands import formats_of
 _CHUNK = 1 << 20  # a stack of small matrices is taken about this many elements at a time
 
 
+def _multiples(codes: Array, fmt: Format, unit: Fraction) -> Array:
+    """Each finite value over `unit`, which divides it, as a Python integer."""
+    distinct, places = np.unique(codes, return_inverse=True)
+    values = (oracle.decode(code, fmt).number for code in distinct.tolist())
+    integers = [int(value / unit) if isinstance(value, Fraction) else 0 for value in values]
+    return np.array(integers, object)[places.reshape(codes.shape)]
+
+
 def _unrounded(formats: tuple[Format, ...], a: Array, b: Array, c: Array) -> Array:
-    a, b = decode(a, formats[0], FLOAT64), decode(b, formats[1], FLOAT64)
-    units = [Fraction(2) ** (fmt.min_exponent - fmt.mantissa_bits) for fmt in formats]
-
-    def exactly(convert: Callable[[Fraction], object], x: Array) -> Array:
-        distinct, places = np.unique(np.where(np.isfinite(x), x, 0), return_inverse=True)
-        return np.array([convert(Fraction(v)) for v in distinct], object)[places.reshape(x.shape)]
-
-    integers = exactly(lambda v: int(v / units[0]), a) @ exactly(lambda v: int(v / units[1]), b)
-    special = non_finite_sums(a, b, c)
-    return np.where(special == 0, integers * (units[0] * units[1]) + exactly(Fraction, c), special)
+    special = non_finite_sums(decode(a, formats[0], FLOAT64), decode(b, formats[1], FLOAT64), c)
+    units = [Fraction(2) ** (fmt.min_exponent - fmt.mantissa_bits) for fmt in (*formats, F64)]
+    x, y, z = map(_multiples, (a, b, c.view(np.uint64)), (*formats, F64), units)
+    return np.where(special == 0, x @ y * (units[0] * units[1]) + z * units[2], special)
 
 
 def _addend(c: ArrayLike | None, float32_only: bool) -> Array:
@@ -52,7 +55,10 @@ def _broadcast_product(
     """np.matmul's rules for shapes, around `work`, which takes three stacks of equal height."""
     if is_masked(a) or is_masked(b):
         raise TypeError("matmul cannot keep a mask: fill the masked array first")
-    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+    clashes = (
+        x != y and 1 not in (x, y) for x, y in zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
+    )
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)] or any(clashes):
         raise ValueError(
             f"matmul needs shapes (..., m, k) and (..., k, n), not {a.shape} and {b.shape}"
         )

@@ -15,6 +15,8 @@ def own_format(operand: ArrayLike) -> Format | None:
     """That of an ml_dtypes, float16 or float32 operand."""
     dtype = operand.dtype if isinstance(operand, np.ndarray) else as_array(operand).dtype
     fmt = None if dtype.kind in "iu" else FORMAT_OF.get(native(dtype))
+    if fmt == F64 and np.size(operand) == 0:  # NumPy takes an empty list for floats
+        return None
     if fmt == F64:
         raise TypeError(
             "arithmetic takes codes, not float64 values: fp8ref.encode turns values into codes"

@@ -15,6 +15,9 @@ COMMANDS = {
     "explain": ("describe", "Show a value's or a code's fields, neighbours and roundings."),
     "selftest": ("selftest", "Check this build, on this CPU, against the exact oracle."),
     "vectors": ("vectors", "Write golden vectors."),
+    "check": ("check", "Check a simulator's dump, and explain any failures."),
+    "testbench": ("vectors", "Write a self-checking Verilog testbench."),
+    "conform": ("conform", "Run the conformance suite on a library or a function."),
     "paths": ("paths", "Print where the C library's files are."),
 }
 

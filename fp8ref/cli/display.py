@@ -1,11 +1,11 @@
 """Text that several commands print."""
 
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
 
 import click
 
 from ..formats import Flags, Format, Mode
+from ..text import table
 
 
 def number(value: float) -> str:
@@ -35,8 +35,4 @@ def mode_summary(mode: Mode) -> str:
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:
-    """Columns are padded but never wrapped or cut, so a number is always whole."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip_longest(*cells, fillvalue="")]
-    for row in cells:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    click.echo(table(rows))

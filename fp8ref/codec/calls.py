@@ -170,6 +170,7 @@ class Call:
         elif self.planner.operation == "decode":
             raise TypeError(f"out has dtype {out.dtype}, but dtype= asks for {dtype}")
         needed = "flags" if is_flags else f"{'codes' if dtype.kind == 'u' else 'values'} of {to}"
+        needed = "orderings" if self.planner.operation == "compare" and not is_flags else needed
         raise TypeError(f"out has dtype {out.dtype}, which cannot hold {needed}: use {dtype}")
 
     def _protected(
@@ -207,7 +208,9 @@ def typed_results(results: Any, fmt: Format, out: Out) -> Any:
     if (out[0] if isinstance(out, tuple) and out else out) is not None:
         return results
     if fmt.dtype is None:
-        raise ValueError(f"{fmt} has no dtype, so its results can only be had as codes or values")
+        raise ValueError(
+            f"{fmt} has no dtype, so pass codes and get codes, or use round for values"
+        )
     codes, *flags = results if isinstance(results, tuple) else (results,)
     typed = (
         _masked(codes.data.view(fmt.dtype), codes.mask)

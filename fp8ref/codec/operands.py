@@ -90,9 +90,13 @@ def as_codes(codes: ArrayLike, fmt: Format) -> Array:
         return array
     if FORMAT_OF.get(native(array.dtype)) == fmt and (fmt.bits < 64 or hasattr(codes, "dtype")):
         return view_codes(array, fmt)
-    raise TypeError(
-        f"codes of {fmt} must be integers, not {array.dtype}; fp8ref.encode turns values into codes"
+    own = FORMAT_OF.get(native(array.dtype))
+    advice = (
+        f"the operand is {own}"
+        if own and own.bits <= 8
+        else "fp8ref.encode turns values into codes"
     )
+    raise TypeError(f"codes of {fmt} must be integers, not {array.dtype}; {advice}")
 
 
 def view_codes(array: Array, fmt: Format) -> Array:

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from ..formats import F64, OPERANDS, Format, FormatLike, Mode, ModeKeywords, get_format, get_mode
 from ..formats.format import as_choice
+from ..formats.profiles import ARITHMETIC_PROFILES, PROFILES
 from .calls import Call
 from .dtypes import DType, decoded_dtype, float_format, holds, native
 from .planners import ORDERINGS, Compute, Convert, Encode, Planner, Round
@@ -53,12 +54,22 @@ def _decoder(source: Format, dtype: DTypeLike | None) -> Planner:
 
 def _calculator(operation: str, fmt: Formats, to: Any, flags: bool, keywords: Any) -> Planner:
     sources = operand_formats(fmt, OPERANDS[operation])
+    profile = str(keywords.get("profile") or "").lower()
+    if profile in PROFILES and profile not in ARITHMETIC_PROFILES:
+        raise ValueError(
+            f"profile {profile!r} describes only conversions; arithmetic takes "
+            f"{', '.join(ARITHMETIC_PROFILES)}"
+        )
+    if profile and operation in ("minimum", "maximum"):
+        raise ValueError(
+            f"profile {profile!r} has its own {operation}, which prefers a number to NaN"
+        )
     if operation == "compare":
         if to is not None or not keywords.keys() <= {"flush_inputs", "profile"}:
             raise TypeError(
                 "compare does not round: of the modes it takes flush_inputs and profile"
             )
-        mode = get_mode(sources[0], **keywords)
+        mode = get_mode(min(sources, key=lambda fmt: fmt.bits), **keywords)
         reading = Mode(flush_inputs=mode.flush_inputs, quiet_fp8=mode.quiet_fp8)
         return Compute(operation, sources, ORDERINGS, reading, flags)
     if to is None and len(set(sources)) > 1:

@@ -9,6 +9,8 @@ def _each(formats: str, **conventions: Any) -> dict[str, Conventions]:
     return dict.fromkeys(formats.split(), conventions)
 
 
+ARITHMETIC_PROFILES = ("riscv", "hardfloat")  # the others describe only conversions
+
 PROFILES: dict[str, dict[str, Conventions]] = {
     # The cvt instructions. Into formats of 8 bits or fewer they always saturate.
     "cuda": {

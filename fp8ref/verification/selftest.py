@@ -16,7 +16,7 @@ from ..codec.resolve import ufunc
 from ..codec.seeds import random_bits
 from ..formats import F32, F64, ROUNDINGS, Format, Mode, get_format
 from ..targets import active_target, targets, using_target
-from .stimuli import conversion_corners
+from .operations.corners import conversion_corners
 from .thresholds import END, Runs, runs, tabled_formats, tabled_modes
 
 _CHUNK = 1 << 17  # float32 patterns at a time, few enough to stay in cache

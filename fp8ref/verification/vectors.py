@@ -1,74 +1,89 @@
-"""Golden vectors for conversions, as TestFloat text: input, result and flags, in hex."""
+"""Writing golden vectors."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import json
+import os
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, BinaryIO
 
-import numpy as np
-
-from ..codec.functions import convert
-from ..codec.operands import Array
-from ..codec.resolve import result_format
-from ..codec.seeds import random_bits
-from ..formats import DEFAULT_RANDOM_BITS, Format, get_format, get_mode
-from .stimuli import conversion_corners
-
-_RANDOM_CASES = 10_000
-_DIGITS = np.frombuffer(b"0123456789ABCDEF", np.uint8)
+from ..files import is_stream_path, replacing
+from ..formats.format import as_choice
+from . import manifest
+from .cases import Cases, Tally
+from .operations import Operation, get_operation
+from .operations.elementwise import Elementwise
+from .styles import COMMENTLESS_STYLES, ROM_STYLES, STYLES, SUFFIXES, TEXT_STYLES, write_npz
 
 
-@dataclass(frozen=True)
-class Written:
-    cases: int
-    left_out: int  # cases that need a NaN which the format lacks
+def _rom_cases(operation: Operation) -> Cases:
+    if not isinstance(operation, Elementwise) or len(operation.inputs) > len(operation.sources):
+        raise ValueError("a look-up ROM needs a conversion or arithmetic, in a deterministic mode")
+    return Cases(operation, exhaustive=True)
 
 
-def parse_conversion(operation: str) -> tuple[Format, Format]:
-    source, separator, target = operation.lower().partition("_to_")
-    if not separator:
-        raise ValueError(
-            f"unknown operation {operation!r}: write SOURCE_to_TARGET, as in f32_to_e4m3"
-        )
-    return get_format(source), result_format(target)
+def count_cases(cases: Cases) -> Tally:
+    tally = Tally()
+    for _ in cases.rows(tally):
+        pass
+    return tally
 
 
-def _inputs(source: Format, fmt: Format, seed: int) -> Array:
-    if source.bits <= 16:
-        return np.arange(1 << source.bits, dtype=source.code_dtype)
-    drawn = random_bits(seed, _RANDOM_CASES, source.bits).astype(source.code_dtype)
-    return np.concatenate([conversion_corners(source, fmt), drawn])
-
-
-def _hex_columns(columns: Sequence[tuple[Array, int]]) -> Iterator[Array]:
-    for position, (column, bits) in enumerate(columns, 1):
-        for shift in reversed(range(0, bits, 4)):
-            yield _DIGITS[column >> shift & 15]
-        yield np.full(len(column), ord("\n" if position == len(columns) else " "), np.uint8)
-
-
-def write_vectors(operation: str, stream: BinaryIO, *, seed: int = 1, **keywords: Any) -> Written:
-    """Every input of a source up to 16 bits; otherwise its corners, then seeded random ones.
-
-    Stochastic modes get a column of random bits after the input.
-    """
-    source, fmt = parse_conversion(operation)
-    mode, inputs = get_mode(fmt, **keywords), _inputs(source, fmt, seed)
-    columns = [(inputs, source.bits)]
-    if mode.stochastic:
-        bits = mode.random_bits or DEFAULT_RANDOM_BITS
-        random = random_bits(seed, len(inputs), bits, start=1 << 40)
-        keywords |= {"random": random, "random_bits": bits}
-        columns.append((random, bits))
-
-    def results(**nan: Any) -> Any:
-        return convert(inputs, source, fmt, flags=True, **keywords | nan)
-
-    if fmt.nan_code is None and mode.nan is None:
-        codes, flags = results(nan=0)
-        kept = codes == results(nan=1)[0]
+def write_cases(cases: Cases, style: str, stream: BinaryIO) -> Tally:
+    tally, description = Tally(corners=None if cases.enumerated else Counter()), {}
+    if style not in COMMENTLESS_STYLES:  # the header needs the count
+        counted = count_cases(cases)
+        if style in ROM_STYLES and counted.left_out:
+            raise ValueError(
+                f"a ROM needs every entry, and {counted.left_out} are NaN: choose their code "
+                "with nan"
+            )
+        description = manifest.describe(cases, style, counted.cases)
+    if style == "npz":
+        passes = iter([tally])
+        write_npz(stream, cases.operation, description, lambda: cases.rows(next(passes, Tally())))
     else:
-        codes, flags = results()
-        kept = np.ones(len(inputs), bool)
-    columns += [(codes, fmt.bits), (flags, 8)]
-    stream.write(np.column_stack([*_hex_columns(columns)])[kept].tobytes())
-    return Written(int(kept.sum()), int((~kept).sum()))
+        for text in TEXT_STYLES[style](cases.operation, description, cases.rows(tally)):
+            stream.write(text.encode() if isinstance(text, str) else text)
+    stream.flush()
+    return tally
+
+
+def write_vectors(
+    operation: str | Operation,
+    output: str | os.PathLike[str] | BinaryIO,
+    *,
+    style: str | None = None,
+    level: int = 1,
+    seed: int = 1,
+    count: int = 0,
+    exhaustive: bool = False,
+    **options: Any,
+) -> Tally:
+    """Writes golden vectors to a file or a binary stream, and says how many.
+
+    Every input is there if the operands total 16 bits or fewer, or with `exhaustive`. Otherwise
+    corner cases come first, then random ones from `seed`, up to at least `count` in all; level 2
+    has 16 times as many. `style` defaults to the file's suffix, or else to TestFloat's text.
+
+    >>> import io
+    >>> write_vectors("e2m1_mul", text := io.BytesIO()).cases, text.getvalue().splitlines()[0x35]
+    (256, b'3 5 6 01')
+    """
+    resolved = get_operation(operation, **options)
+    path = Path(output) if isinstance(output, str | os.PathLike) else None
+    style = as_choice(
+        "style", style or SUFFIXES.get(path.suffix.lower() if path else "", "testfloat"), STYLES
+    )
+    cases = Cases(resolved, level, seed, count, exhaustive)
+    if style in ROM_STYLES:
+        cases = _rom_cases(resolved)
+    if path is None:
+        return write_cases(cases, style, output)  # type: ignore[arg-type]
+
+    with ExitStack() as files:  # both files appear only if both are whole
+        tally = write_cases(cases, style, files.enter_context(replacing(path)))
+        if style in COMMENTLESS_STYLES and not is_stream_path(path):
+            text = json.dumps(manifest.describe(cases, style, tally.cases), indent=2)
+            files.enter_context(replacing(manifest.path_beside(path))).write(f"{text}\n".encode())
+    return tally

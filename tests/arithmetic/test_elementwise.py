@@ -9,13 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
-from support import all_codes, assert_same, edge_codes, formats, modes, random_operand
+from support import all_codes, assert_same, edge_codes, random_operand
 
 import fp8ref as fp
 from fp8ref import oracle
 from fp8ref.formats import DETERMINISTIC, OPERANDS, Mode, get_mode, named_formats
 from fp8ref.oracle.arithmetic import exact
 from fp8ref.targets import targets, using_target
+from fp8ref.testing.strategies import formats, modes
 from fp8ref.verification.thresholds import tabled_formats
 
 BINARY = [name for name, count in OPERANDS.items() if count == 2]
@@ -241,6 +242,12 @@ def test_seeded_stochastic_arithmetic_uses_the_results_index():
         (lambda: fp.add(1.0, 2.0, "e4m3"), TypeError, "fp8ref.encode"),
         (lambda: fp.add([1.0], [2.0]), TypeError, "fp8ref.encode"),
         (lambda: fp.add(np.float32(1), 1, "e4m3"), TypeError, "not float32; fp8ref.encode"),
+        (lambda: fp.ufunc("add", "e4m3").reduce([0x138, 0x38]), TypeError, "own code type"),
+        (lambda: fp.ufunc("add", "e4m3", "e5m2").reduce(np.ones(4, "u1")), TypeError, "single"),
+        (lambda: fp.add(1, 2, "e4m3", profile="torch"), ValueError, "only conversions"),
+        (lambda: fp.minimum(1, 2, "e4m3", profile="riscv"), ValueError, "own minimum"),
+        (lambda: fp.compare(1, 2, "e4m3", to="e4m3"), TypeError, "does not round"),
+        (lambda: fp.add(float8_e5m2(1), 1, "e4m3"), TypeError, "operand is e5m2"),
         (lambda: fp.add(1, 2), TypeError, "fmt must name"),
         (lambda: fp.add(1, 2, ("e4m3", "e5m2")), ValueError, "to= must name"),
         (lambda: fp.fma(1, 2, 3, ("e4m3", "e5m2")), ValueError, "each of the 3 operands"),

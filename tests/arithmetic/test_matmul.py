@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from ml_dtypes import float8_e4m3fn, float8_e5m2
-from support import DATA, assert_same, formats
+from support import DATA, assert_same, cpu_state, needs_cpu_state
 
 import fp8ref as fp
 from fp8ref import oracle
@@ -14,6 +14,7 @@ from fp8ref.arithmetic.accumulators import PRESETS
 from fp8ref.formats import DETERMINISTIC, F32, F64, Mode
 from fp8ref.oracle.arithmetic import exact
 from fp8ref.targets import targets, using_target
+from fp8ref.testing.strategies import formats
 
 with np.load(DATA / "h100-dots.npz") as recording:
     H100 = dict(recording)
@@ -95,8 +96,7 @@ def chain_model(pairs, total, fmts, unit):
             ]
             total = aligned([*products, total], [sum(p) for p in powers if None not in p], unit)
         else:
-            products = products[0] if unit.group == 1 else exact_sum([ZERO, *products], Mode())
-            total = exact_sum([products, total], mode)
+            total = exact_sum([*products, total], mode)
         total = oracle.decode(oracle.encode(total, unit.format, mode).code, unit.format)
     return ZERO if unit.alignment_bits is not None and total.magnitude == 0 else total
 
@@ -150,7 +150,7 @@ def check_against_model(fmts, unit, shape, rng):
 NARROW = st.sampled_from(
     [*map(fp.get_format, ["e4m3", "e5m2", "e2m1", "e8m0", "f16", "bf16", "f32"])]
 )
-SUM_FORMATS = st.sampled_from(["f32", "f16", "bf16", "e8m13", "e5m2"])
+SUM_FORMATS = st.sampled_from(["f32", "f16", "bf16", "e8m13", "e5m2", "e8m3,bias=140"])
 
 
 @settings(max_examples=150)
@@ -177,6 +177,41 @@ def test_any_accumulator(data, fmts, rng):
         promote_every=data.draw(st.sampled_from([None, None, 8])),
     )
     check_against_model(fmts, unit, (2, data.draw(st.integers(1, 19)), 21), rng)
+
+
+@pytest.mark.parametrize("name", ["e4m3", "e11m4"])
+def test_zero_sums_have_the_signs_of_ieee_754(name):
+    one, zero, minus_one = fp.encode([1, -0.0, -1], name)
+    down = fp.Accumulator(rounding="toward_negative")
+    assert np.signbit(fp.matmul([zero, zero], [one, one], name, c=-0.0))
+    assert not np.signbit(fp.matmul([zero, zero], [one, minus_one], name, c=-0.0))
+    assert np.signbit(fp.matmul([one, minus_one], [one, one], name, accumulator=down))
+    assert not np.signbit(fp.matmul([zero], [minus_one], name, accumulator=down))
+
+
+def test_a_sum_format_that_reaches_below_float32s_normals(target):
+    unit = fp.Accumulator(group=4, alignment_bits=13, format="e8m3,bias=140")
+    zeros, c = np.zeros((4, 9), np.uint8), np.float32(2.0**-140)
+    assert_same(fp.matmul(zeros.T, zeros, "e4m3", c, unit), np.full((9, 9), c))
+
+
+@needs_cpu_state
+@pytest.mark.parametrize(("flush", "rounding"), [(1, 0), (0, 1), (1, 2)])
+def test_the_cpus_floating_point_state_does_not_matter(flush, rounding, target):
+    rng = np.random.default_rng(0)
+    a, b = (draw_codes(fp.get_format("e5m2"), (40, 40), rng) for _ in range(2))
+    c = rng.integers(0, 2**24, (40, 40), dtype=np.uint32).view(np.float32)
+
+    def results():
+        yield from (fp.matmul(a, b, "e5m2", c, name).tobytes() for name in PRESETS)
+        yield from (getattr(fp, name)(a, b, "e5m2").tobytes() for name in ("add", "divide"))
+        yield fp.fma(c, c, c).tobytes()
+        yield fp.matmul([0x7C], [1], ("e5m2", "e11m4")).tobytes()
+        yield fp.unrounded_matmul([1], [1], "e11m4", c=np.uint64(1).view(np.float64))
+
+    expected = list(results())
+    with cpu_state(flush, rounding, exact=False):
+        assert list(results()) == expected
 
 
 def test_exact_past_the_depth_that_float64_can_hold():
@@ -228,6 +263,8 @@ def test_shapes_are_those_of_numpy(left, right, accumulator):
         (lambda: fp.matmul([1], [1], "e4m3", 0.1, "h100_wgmma"), "float32 cannot hold"),
         (lambda: fp.matmul([1], [1], "f16", accumulator="h100_wgmma"), "takes e4m3 and e5m2"),
         (lambda: fp.matmul([1], [1], "e4m3", accumulator="b200"), "'exact'.*'h100_wgmma'"),
+        (lambda: fp.matmul(np.ones((2, 1, 1), int), np.ones((3, 1, 1), int), "e4m3"), "shapes"),
+        (lambda: fp.Accumulator(format="e2m1"), "a NaN"),
         (lambda: fp.Accumulator(group=0), "group must be at least 1"),
         (lambda: fp.Accumulator(alignment_bits=13), "needs a group"),
         (lambda: fp.Accumulator(format="e9m6"), "fit float32"),

@@ -4,24 +4,12 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
-from click.testing import CliRunner
+from support import hex_columns as columns
+from support import run_command as run
 
 import fp8ref as fp
 from fp8ref import oracle
-from fp8ref.cli import main
 from fp8ref.formats import Mode
-
-
-def run(command):
-    result = CliRunner().invoke(main, command.split(), catch_exceptions=False)
-    result.words = " ".join(result.stdout.split())
-    return result
-
-
-def columns(text):
-    return np.array(
-        [[int(field, 16) for field in line.split()] for line in text.splitlines()], np.uint64
-    ).T
 
 
 def test_formats():

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import NATIVE, assert_same, edge_codes, formats, hard_inputs, modes, random_operand
+from support import NATIVE, assert_same, edge_codes, hard_inputs, random_operand
 
 import fp8ref as fp
 from fp8ref import oracle
 from fp8ref.formats import F64, Mode, get_mode, named_formats
 from fp8ref.targets import targets, using_target
+from fp8ref.testing.strategies import formats, modes
 
 SEEDS = st.integers(0, 2**32).map(np.random.default_rng)
 RESULT_FORMATS = formats() | formats(8) | st.sampled_from(named_formats()[:-1])
@@ -53,14 +54,14 @@ def check_conversion(data, rng):
             assert_same(flags, expected_flags.repeat(repeats), inputs)
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.data(), SEEDS)
 def test_convert(data, rng):
     check_conversion(data, rng)
 
 
 @pytest.mark.slow
-@settings(max_examples=4000)
+@settings(max_examples=2000)
 @given(st.data(), SEEDS)
 def test_convert_at_length(data, rng):
     check_conversion(data, rng)

@@ -1,15 +1,10 @@
 """Faults seen in other libraries, each with a small input and the right result."""
 
-import ctypes
-import ctypes.util
 import json
-import platform
-import sys
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from support import DATA, all_codes, assert_same, float32_probes
+from support import DATA, all_codes, assert_same, cpu_state, float32_probes, needs_cpu_state
 
 import fp8ref as fp
 
@@ -179,29 +174,7 @@ def test_sizes_past_32_bits(workers):
     assert np.count_nonzero(codes) == 32
 
 
-# Where glibc's fenv_t keeps the control word; then flush-to-zero, and the rounding field's place.
-CONTROL = {"x86_64": (7, 0x8040, 13), "aarch64": (0, 1 << 24, 22)}.get(platform.machine())
-
-
-@contextmanager
-def cpu_state(flush, rounding):
-    """Changes the floating-point state, and checks afterwards that nothing else has."""
-    libm, (word, flush_bits, place) = ctypes.CDLL(ctypes.util.find_library("m")), CONTROL
-    saved, wanted, after = ((ctypes.c_uint32 * 8)() for _ in range(3))
-    libm.fegetenv(saved)
-    libm.feclearexcept(0x3F)
-    libm.fegetenv(wanted)
-    wanted[word] = wanted[word] & ~0x3F | flush * flush_bits | rounding << place
-    libm.fesetenv(wanted)
-    try:
-        yield
-        libm.fegetenv(after)
-    finally:
-        libm.fesetenv(saved)
-    assert after[word] == wanted[word]
-
-
-@pytest.mark.skipif(sys.platform != "linux" or not CONTROL, reason="needs glibc's fenv_t layout")
+@needs_cpu_state
 @pytest.mark.parametrize(("flush", "rounding"), [(1, 0), (0, 1), (0, 2), (1, 3)])
 def test_the_cpus_floating_point_state_neither_matters_nor_changes(flush, rounding, target):
     x = float32_probes(fp.get_format("e8m0"), 2000)

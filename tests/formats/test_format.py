@@ -5,10 +5,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
-from support import formats
 
 import fp8ref as fp
 from fp8ref import Format
+from fp8ref.testing.strategies import formats
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from .. import oracle
-from ..codec.operands import Array
-from ..formats import Format, Mode
+from ... import oracle
+from ...codec.operands import Array
+from ...formats import Format, Mode
 
 _TRUNCATE = Mode("toward_zero", saturate=True)
 

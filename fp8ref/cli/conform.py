@@ -1,0 +1,42 @@
+"""`conform`."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from ..formats import get_format
+from ..verification.conformance import SOURCES
+from ..verification.conformance import conform as run_suite
+from .display import summary
+from .options import mode_options
+
+
+@click.command()
+@click.argument("target")
+@click.option("--format", "formats", multiple=True, help="Only this format; may be repeated.")
+@click.option("--source", "sources", multiple=True, help=f"[default: {', '.join(SOURCES)}]")
+@click.option("--device", default="cpu", show_default=True, help="For torch.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@mode_options
+def conform(
+    target: str,
+    formats: tuple[str, ...],
+    sources: tuple[str, ...],
+    device: str,
+    as_json: bool,
+    mode: dict[str, Any],
+) -> None:
+    """Run the conformance suite on ml_dtypes, torch, jax, onnxruntime, gfloat or MODULE:FUNCTION.
+
+    FUNCTION takes a 1-D NumPy array and a format's name, such as "float8_e4m3fn". It returns codes
+    or values, or raises NotImplementedError. Mode options say what it is meant to do.
+    """
+    result = run_suite(target, formats, sources or SOURCES, device=device, **mode)
+    for name in dict.fromkeys(row.label.split()[0] for row in result.rows):
+        click.echo(summary(get_format(name)), err=True)
+    click.echo(
+        json.dumps({"passed": result.passed} | asdict(result), indent=2) if as_json else result
+    )
+    raise SystemExit(not result.passed)

@@ -1,0 +1,230 @@
+"""Checking a dump of any length, in bounded memory."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..codec.operands import Array
+from ..formats import Flags
+from ..formats.format import as_integer
+from . import manifest as manifests
+from .diagnosis import diagnose
+from .dumps import ArrayDump, Notes, TextDump, open_dump
+from .layout import parse_columns, parse_numbering
+from .observed import NO_FLAGS, Errors, Observed, Reference
+from .operations import Operation, get_operation
+from .report import Failure, Report
+
+MAX_LATENCY = 1000
+_BITMAP_BITS = 24
+_SAMPLE_FIELDS = 1 << 19  # the diagnosis sees this much of the start, and as much of the rest
+
+
+class Coverage:
+    """Which inputs a dump had, if they are few enough to list; otherwise which corner classes."""
+
+    def __init__(self, operation: Operation) -> None:
+        self._operation, bits = operation, operation.operand_bits
+        self._seen = np.zeros(1 << bits, bool) if bits <= _BITMAP_BITS else None
+        self._corners: Counter[str] = Counter()
+
+    def add(self, inputs: Array) -> None:
+        if self._seen is None:
+            corners = self._operation.corners(inputs)
+            self._corners.update({name: int(mask.sum()) for name, mask in corners.items()})
+            return
+        index = np.zeros(len(inputs), np.uint64)
+        for k, field in enumerate(self._operation.inputs):
+            if field.fmt:
+                index <<= np.uint64(field.bits)
+                index |= inputs[:, k]
+        self._seen[index.view(np.int64)] = True
+
+    def sentence(self, cases: int) -> str:
+        if self._seen is not None:
+            seen, total = np.count_nonzero(self._seen), len(self._seen)
+            return f"The dump covers {seen:,} of {total:,} inputs ({seen * 1000 // total / 10:g}%)."
+        reached = sum(map(bool, self._corners.values()))
+        return (
+            f"The dump covers at most {cases:,} of 2^{self._operation.operand_bits} inputs, "
+            f"and {reached} of {len(self._corners)} corner classes."
+        )
+
+
+class Sample:
+    """The start of the dump, whole; then failing and passing cases from the rest, ever sparser."""
+
+    def __init__(self, operation: Operation) -> None:
+        self._room = _SAMPLE_FIELDS // len(operation.columns)
+        self._head: list[Observed] = []
+        self._rest: dict[bool, list[Observed]] = {False: [], True: []}
+        self._strides = {False: 16, True: 1}
+        self.whole = True
+
+    def add(self, observed: Observed, failing: Array) -> None:
+        if sum(map(len, self._head)) < self._room:
+            self._head.append(observed)
+            return
+        self.whole = False
+        for failed, parts in self._rest.items():
+            rows = np.flatnonzero(failing == failed)[:: self._strides[failed]]
+            parts += [observed[rows]] if len(rows) else []
+            if sum(map(len, parts)) > self._room // 2 or len(parts) > 64:
+                merged = Observed.join(parts)
+                thinning = 2 if len(merged) > self._room // 2 else 1
+                parts[:], self._strides[failed] = (
+                    [merged[::thinning]],
+                    self._strides[failed] * thinning + thinning - 1,
+                )
+
+    def observed(self) -> Observed:
+        return Observed.join([*self._head, *self._rest[True], *self._rest[False]])
+
+
+def _cases(
+    dump: TextDump | ArrayDump, operation: Operation, latency: int
+) -> Iterator[tuple[Observed, int]]:
+    """Chunks of cases to judge, each with the number of lines that gave them."""
+    waiting: list[Observed] = []
+    first = 0
+    for chunk in dump:
+        observed = Observed.read(chunk, dump.layout, operation, first)
+        first += len(observed)
+        if latency:
+            observed = Observed.join([*waiting, observed])
+            waiting, observed = [observed[-latency:]], observed.delayed(latency)
+        yield observed if observed.selected.all() else observed[observed.selected], len(chunk.lines)
+
+
+def _record(
+    report: Report, reference: Reference, observed: Observed, errors: Errors, shown: int
+) -> None:
+    judged = errors.answers.defined | observed.unknown_inputs
+    report.cases += int(np.count_nonzero(judged))
+    report.left_out += len(observed) - int(np.count_nonzero(judged))
+    report.flags_checked = bool(observed.flags[0] != NO_FLAGS)
+    if not len(rows := np.flatnonzero(errors.any)):
+        return
+    report.value_errors += int(errors.values.sum())
+    report.flag_errors += int(np.count_nonzero(errors.flags))
+    for flag in Flags:
+        name, count = str(flag.name).lower(), int(np.count_nonzero(errors.flags & flag))
+        report.errors_by_flag[name] = report.errors_by_flag.get(name, 0) + count
+    classes = reference.classify(observed[rows])
+    report.failure_classes.update(classes.tolist())
+    for row, corner in zip(
+        rows[: shown - len(report.failures) if shown else None], classes, strict=False
+    ):
+        report.failures.append(Failure.at(row, reference.operation, observed, errors, corner))
+
+
+def _judge_the_dump(
+    report: Report,
+    operation: Operation,
+    notes: Notes,
+    lines: int,
+    expect: int | None,
+    manifest: dict[str, Any] | None,
+) -> None:
+    report.skipped_lines = notes.chatter
+    if notes.chatter:
+        report.notes.append(
+            f"Skipped {notes.chatter:,} lines that are not cases, first {notes.first_chatter}."
+        )
+    if report.left_out:
+        report.notes.append(
+            f"Left out {report.left_out:,} cases that need a NaN which the format lacks (see "
+            "--nan)."
+        )
+    if manifest and (manifest["operation"], manifest["options"]) != (
+        operation.name,
+        operation.options(),
+    ):
+        report.notes.append(
+            f"The manifest is for {manifest['operation']} with options {manifest['options']}."
+        )
+
+    if notes.damaged:
+        report.problems += [f"Damaged lines: {notes.damaged:,}.", *notes.first_damaged]
+    if not report.cases:
+        comments = f"; {notes.comments:,} lines are comments" if notes.comments else ""
+        names = " ".join(dict.fromkeys(field.port for field in operation.columns))
+        report.problems.append(f"The dump has no cases to check (columns: {names}){comments}.")
+    for wanted, origin in ((expect, "--expect"), (manifest and manifest["count"], "the manifest")):
+        if wanted and lines < wanted:
+            report.problems.append(f"The dump has {lines:,} cases, but {origin} says {wanted:,}.")
+
+
+def check(
+    operation: str | Operation,
+    dump: str | os.PathLike[str] | BinaryIO,
+    *,
+    columns: str | Sequence[str] | None = None,
+    rounding_codes: str | Mapping[int, str] = "riscv",
+    latency: int = 0,
+    check_nans: bool = False,
+    expect: int | None = None,
+    manifest: str | os.PathLike[str] | None = None,
+    errors: int = 20,
+    **options: Any,
+) -> Report:
+    """Checks a simulator's dump, from a file or a binary stream, and diagnoses any failures.
+
+    `columns` names a home-made layout, such as "a,b,rounding,y,flags", and `rounding_codes` the
+    numbers in its rounding column. With `latency`, each result belongs to the inputs that many
+    lines earlier. Any NaN matches any NaN unless `check_nans`. The dump must have `expect` cases,
+    and as many as its manifest says. The first `errors` failures are decoded; 0 means all.
+
+    >>> import io
+    >>> print(check("e4m3_mul", io.BytesIO(b"39 3C 3E\\n7E 40 7E\\n")).diagnosis[0])
+    The design matches saturation.
+    """
+    resolved = get_operation(operation, **options)
+    if not 0 <= as_integer("latency", latency) <= MAX_LATENCY or min(errors, expect or 0) < 0:
+        raise ValueError(f"latency must be 0 to {MAX_LATENCY}, and errors and expect at least 0")
+    reference = Reference(resolved, check_nans, tuple(parse_numbering(rounding_codes).items()))
+    layout = None if columns is None else parse_columns(columns, resolved)
+    path = Path(dump) if isinstance(dump, str | os.PathLike) else None
+    described = _manifest(path, manifest)
+
+    report, lines = Report(resolved.command_line()), 0
+    coverage, sample = Coverage(resolved), Sample(resolved)
+    with path.open("rb") if path else nullcontext(dump) as stream:
+        reader = open_dump(stream, resolved, layout)  # type: ignore[arg-type]
+        for observed, read in _cases(reader, resolved, latency):
+            lines += read
+            if len(observed):
+                found = reference.errors(observed)
+                _record(report, reference, observed, found, errors)
+                coverage.add(
+                    observed.inputs[~observed.unknown_inputs]
+                    if observed.unknown_inputs.any()
+                    else observed.inputs
+                )
+                sample.add(observed, found.any)
+
+    _judge_the_dump(
+        report, resolved, reader.notes, lines, expect, described or reader.notes.manifest
+    )
+    report.coverage = coverage.sentence(report.cases) if report.cases else ""
+    if report.value_errors or report.flag_errors:
+        diagnosis = diagnose(reference, kept := sample.observed(), reader.layout, latency)
+        report.diagnosis, report.passes_with = diagnosis.sentences, diagnosis.passes_with
+        if not sample.whole:
+            report.diagnosis.append(f"This diagnosis rests on a sample of {len(kept):,} cases.")
+    return report
+
+
+def _manifest(dump: Path | None, given: str | os.PathLike[str] | None) -> dict[str, Any] | None:
+    """The one given, or else the one beside the dump. Another tool's JSON there is ignored."""
+    if given is not None:
+        return manifests.parse(Path(given).read_bytes(), str(given))
+    if dump and (beside := manifests.path_beside(dump)).is_file():
+        text = beside.read_bytes()
+        return manifests.parse(text, str(beside)) if manifests.MARK.encode() in text else None
+    return None

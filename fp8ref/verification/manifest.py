@@ -1,0 +1,59 @@
+"""What a vector file records about itself, in a comment or in a JSON file beside it."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from .cases import Cases
+from .operations.elementwise import Elementwise
+
+VERSION = 1
+MARK = "fp8ref-vectors"
+
+
+def describe(cases: Cases, style: str, count: int) -> dict[str, Any]:
+    operation = cases.operation
+    formats = {fmt.name: asdict(fmt) | {"max": fmt.max} for fmt in operation.formats()}
+    return {
+        "kind": MARK,
+        "version": VERSION,
+        "style": style,
+        "operation": operation.name,
+        "options": operation.options(),
+        **({"mode": asdict(operation.mode)} if isinstance(operation, Elementwise) else {}),
+        "formats": formats,
+        "columns": {field.name: field.bits for field in operation.columns},
+        "count": count,
+        "exhaustive": cases.enumerated,
+        "level": cases.level,
+        "seed": cases.seed,
+    }
+
+
+def path_beside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def parse(text: str | bytes, origin: str) -> dict[str, Any]:
+    try:
+        manifest = json.loads(text)
+        usable = manifest["kind"] == MARK and all(
+            type(manifest[key]) is kind
+            for key, kind in {
+                "version": int,
+                "count": int,
+                "operation": str,
+                "options": dict,
+            }.items()
+        )
+    except (ValueError, KeyError, TypeError, RecursionError):
+        usable = False
+    if not usable:
+        raise ValueError(f"{origin} is not an fp8ref manifest, or is damaged")
+    if manifest["version"] > VERSION:
+        raise ValueError(
+            f"{origin} has file-format version {manifest['version']}, but this fp8ref reads "
+            f"up to {VERSION}"
+        )
+    return dict(manifest)
