@@ -8,7 +8,11 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 # Each instruction set names its own target in a pragma, so no flag here picks a CPU.
-FLAGS = ["/std:c11"] if sys.platform == "win32" else ["-std=c11", "-O3", "-fvisibility=hidden"]
+FLAGS = (
+    ["/std:c11"]
+    if sys.platform == "win32"
+    else ["-std=c11", "-O3", "-fvisibility=hidden", "-fno-trapping-math"]
+)
 
 core = Extension(
     "fp8ref._core",

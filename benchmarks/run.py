@@ -8,8 +8,8 @@ import os
 import platform
 from importlib import import_module, metadata, util
 
-SUITES = ["codec", "arithmetic", "verification"]
-PEERS = ["numpy", "ml_dtypes", "torch", "jax", "numkong", "apytypes", "gfloat", "mmaemu"]
+SUITES = ["codec", "arithmetic", "verification", "scaling"]
+PEERS = ["numpy", "ml_dtypes", "torch", "jax", "numkong", "apytypes", "gfloat", "mmaemu", "torchao"]
 
 
 def main() -> int:

@@ -3,6 +3,8 @@
 #ifndef FP8REF_CONVERT_H
 #define FP8REF_CONVERT_H
 
+#include <fenv.h>
+
 #include "kernels.h"
 #include "number.h"
 
@@ -73,6 +75,12 @@ static inline unsigned deliver(const fp8ref_conversion *plan, fp8ref_conversion_
     if (a.flags)
         a.flags[i] = (uint8_t)result.flags;
     return 0;
+}
+
+/* Nearest-even, with no flushing and no traps, until fesetenv(saved). */
+static inline void enter_default_environment(fenv_t *saved) {
+    fegetenv(saved);
+    fesetenv(FE_DFL_ENV);
 }
 
 static inline size_t smaller(size_t a, size_t b) {

@@ -1,6 +1,5 @@
 #include "dot.h"
 
-#include <fenv.h>
 #include <math.h>
 #include <string.h>
 
@@ -76,8 +75,7 @@ unsigned fp8ref_aligned_products(const fp8ref_target *target, const fp8ref_group
     size_t size = (size_t)g.float_size, outputs = g.rows * g.columns;
     unsigned error = 0;
     fenv_t saved;
-    fegetenv(&saved);
-    fesetenv(FE_DFL_ENV);
+    enter_default_environment(&saved);
     for (size_t k = 0; k < g.row_length && !error; k += plan->depth) {
         g.depth = smaller(plan->depth, g.row_length - k);
         for (size_t batch = 0; batch < batches; batch++)

@@ -99,7 +99,7 @@ typedef struct {
 typedef struct {
     const char *name;
     bool (*supported)(void);
-    size_t vector_bytes; /* 0 for the scalar target, which has no kernel but philox */
+    size_t vector_bytes; /* 0 for the scalar target, which has only the last three */
     size_t (*encode)(const fp8ref_encoder *, const void *floats, const void *random, void *codes,
                      uint8_t *flags, size_t count);
     size_t (*decode)(const fp8ref_decoder *, const void *codes, void *floats, size_t count);
@@ -111,6 +111,10 @@ typedef struct {
                     size_t count);
     /* Returns how many columns it has done. */
     size_t (*add_group)(const fp8ref_group *, const void *a, const void *b, void *sums);
+    /* Each covers blocks of `block` float32 values, of which the last may be short. */
+    void (*raise_maxima)(const uint32_t *x, size_t count, size_t block, uint32_t *maxima);
+    void (*scale_blocks)(const float *x, size_t count, size_t block, const float *factors,
+                         bool divide, float *scaled);
     /* Philox4x32-10 blocks of 16 bytes, from counter `first`, in a multiple of PHILOX_BATCH. */
     void (*philox)(const uint64_t seed[2], uint64_t first, void *blocks, size_t count);
 } fp8ref_target;

@@ -8,6 +8,7 @@ static inline uint64_t multiply_low_halves(uint64_t a, uint64_t b) {
     return (a & UINT32_MAX) * (b & UINT32_MAX);
 }
 
+#include "block_loops.h"
 #include "philox.h"
 
 static void scalar_philox(const uint64_t seed[2], uint64_t first, void *blocks, size_t count) {
@@ -26,8 +27,11 @@ static bool always(void) {
     return true;
 }
 
-static const fp8ref_target scalar = {
-    .name = "scalar", .supported = always, .philox = scalar_philox};
+static const fp8ref_target scalar = {.name = "scalar",
+                                     .supported = always,
+                                     .raise_maxima = raise_maxima,
+                                     .scale_blocks = scale_blocks,
+                                     .philox = scalar_philox};
 
 static const fp8ref_target *const best_first[] = {
 #ifdef FP8REF_HAS_AVX2

@@ -1,5 +1,5 @@
 # The C core's declarations.
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 
 cdef extern from "loop.h" nogil:
@@ -121,3 +121,38 @@ cdef extern from "dot.h" nogil:
         const fp8ref_target *, const fp8ref_group *, const fp8ref_loop *, size_t, const char *,
         const char *, char *)
     double fp8ref_exact_dot(const char *, ptrdiff_t, const char *, ptrdiff_t, size_t, double)
+
+
+cdef extern from "scaling.h" nogil:
+    ctypedef struct fenv_t:
+        pass
+
+    void enter_default_environment(fenv_t *)
+    int fesetenv(const fenv_t *)
+
+    ctypedef struct fp8ref_tiling:
+        size_t rows, columns, block
+        const int64_t *scale_rows
+
+    ctypedef struct fp8ref_scaler:
+        int rule
+        float element_max, integer_unit
+        bint integer
+        fp8ref_conversion reading, encoding, decoding, writing, scale_encoding, scale_decoding
+
+    ctypedef struct fp8ref_scaled_arrays:
+        const char *values
+        const char *random
+        const float *factors
+        const float *multipliers
+        bint divide
+        char *codes
+        char *results
+
+    float fp8ref_block_maxima(
+        const fp8ref_scaler *, const fp8ref_tiling *, const char *, float *, size_t)
+    bint fp8ref_choose_scales(
+        const fp8ref_scaler *, float, float *, float *, char *, float *, size_t)
+    void fp8ref_multipliers(const fp8ref_scaler *, const char *, float, float *, size_t)
+    unsigned fp8ref_run_scaled(
+        const fp8ref_scaler *, const fp8ref_tiling *, const fp8ref_scaled_arrays *, size_t)

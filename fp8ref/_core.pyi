@@ -64,3 +64,40 @@ def aligned_products(
 ) -> None: ...
 def exact_dots(a: NDArray[Any], b: NDArray[Any], addends: NDArray[Any]) -> NDArray[Any]: ...
 def make_ufunc(name: str, doc: str, planner: _Planner) -> np.ufunc: ...
+
+class Tiling:
+    blocks: int
+    def __init__(self, columns: int, block: int, scale_rows: NDArray[Any]) -> None: ...
+
+_Optional = NDArray[Any] | None
+
+class Scaler:
+    def __init__(
+        self,
+        rule: int,
+        element: Format,
+        integer: bool,
+        scale_format: Format,
+        values: Format,
+        mode: Mode,
+        random_size: int,
+        errors: dict[int, str],
+    ) -> None: ...
+    def quantize(
+        self,
+        tiling: Tiling,
+        values: NDArray[Any],
+        scales: _Optional,
+        tensor_scale: float,
+        random: _Optional,
+        codes: _Optional,
+        results: _Optional,
+    ) -> tuple[NDArray[Any], NDArray[Any]] | None: ...
+    def dequantize(
+        self,
+        tiling: Tiling,
+        codes: NDArray[Any],
+        scales: NDArray[Any],
+        tensor_scale: NDArray[Any],
+        results: NDArray[Any],
+    ) -> None: ...

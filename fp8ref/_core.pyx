@@ -7,14 +7,16 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.object cimport Py_TYPE, PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
-from libc.stdint cimport UINT64_MAX, uint8_t, uint64_t
+from libc.math cimport isfinite
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
 
 from . cimport _c as c
 from . cimport _numpy as npy
 
 import numpy as np
 
-from .formats import F64, OPERANDS, ROUNDINGS, SPECIALS
+from .formats import F32, F64, OPERANDS, ROUNDINGS, SPECIALS, Mode
 
 cnp.import_array()
 cnp.import_ufunc()
@@ -26,3 +28,4 @@ ERROR_RANDOM = c.FP8REF_ERROR_RANDOM
 include "_plans.pxi"
 include "_ufuncs.pxi"
 include "_dots.pxi"
+include "_scaling.pxi"

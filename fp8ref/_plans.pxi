@@ -15,13 +15,16 @@ def targets():
     return tuple(names)
 
 
+TARGETS = targets()
+
+
 def active_target():
-    return targets()[target_index]
+    return TARGETS[target_index]
 
 
 def select_target(name):
     global target_index
-    target_index = targets().index(name)
+    target_index = TARGETS.index(name)
 
 
 cdef const c.fp8ref_target *target():

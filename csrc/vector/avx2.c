@@ -41,6 +41,13 @@ INLINE u8v unsigned_max(int bits, u8v a, u8v b) {
                         : APPLY(max_epu32, a, b);
 }
 
+INLINE uint32_t largest_lane(u32v v) {
+    __m128i m =
+        _mm_max_epu32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
+    m = _mm_max_epu32(m, _mm_shuffle_epi32(m, 0x4E));
+    return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(m, _mm_shuffle_epi32(m, 0xB1)));
+}
+
 /* a - b, or zero if that is negative. */
 INLINE u8v unsigned_excess(int bits, u8v a, u8v b) {
     return bits == 8    ? APPLY(subs_epu8, a, b)

@@ -18,6 +18,7 @@
 #define LANE_BITS 64
 #include "group.h"
 
+#include "../block_loops.h"
 #include "decode.h"
 #include "random.h"
 
@@ -52,5 +53,7 @@ const fp8ref_target TARGET = {
     .fit_random = fit_random,
     .operate = operate,
     .add_group = add_group,
+    .raise_maxima = raise_maxima,
+    .scale_blocks = scale_blocks,
     .philox = philox,
 };

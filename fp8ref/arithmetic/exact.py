@@ -20,6 +20,11 @@ _BLOCK = 1 << 22  # partial sums held at a time
 _BLAS_COST, _LONG_COST = 0.06, 4.0
 
 
+def values_of(codes: Array, fmt: Format) -> Array:
+    """F64 marks a quantised array's exact values, which lie within 2**400 either way."""
+    return codes.view(FLOAT64) if fmt == F64 else decode(codes, fmt, FLOAT64)
+
+
 def _largest(x: Array) -> float:
     return float(np.maximum(x.max(initial=0), -x.min(initial=0)))
 
@@ -87,7 +92,7 @@ def exact_step(
     a_codes: Array, b_codes: Array, formats: Sequence[Format], c: Array, to: Format, rounding: str
 ) -> Array:
     """The codes of a @ b + c. The arrays are stacks of matrices, and c holds float64 values."""
-    a, b = decode(a_codes, formats[0], FLOAT64), decode(b_codes, formats[1], FLOAT64)
+    a, b = values_of(a_codes, formats[0]), values_of(b_codes, formats[1])
     largest = [_largest(a), _largest(b)]
     distinct_c = c[tuple(slice(None if stride else 1) for stride in c.strides)]
     special = None
@@ -97,7 +102,7 @@ def exact_step(
         largest = [_largest(a), _largest(b)]
 
     sliced, depth = None, a.shape[-1]
-    if all(holds(FLOAT32, fmt) for fmt in formats):  # so no product leaves float64's normal range
+    if all(fmt == F64 or holds(FLOAT32, fmt) for fmt in formats):  # so products are normal doubles
         width = (53 - (depth - 1).bit_length()) // 2
         sliced = [
             list(islice(_slices(x, top, fmt, width), _MOST_SLICES + 1))

@@ -4,23 +4,43 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import oracle
 from ..codec.dtypes import FLOAT32, FLOAT64
-from ..codec.functions import astype, decode
+from ..codec.functions import astype
 from ..codec.operands import Array, as_array, as_codes, is_masked
 from ..codec.resolve import Formats, operand_formats
 from ..formats import F64, Flags, Format
 from .accumulators import Accumulator, get_accumulator
 from .chains import accumulate
-from .exact import non_finite_sums
+from .exact import non_finite_sums, values_of
 from .operands import formats_of
 
 _CHUNK = 1 << 20  # a stack of small matrices is taken about this many elements at a time
+
+
+class Scaled(Protocol):
+    def exact_values(self) -> Array: ...
+
+
+Operand: TypeAlias = ArrayLike | Scaled
+
+
+def _operands(
+    given: tuple[Any, Any], fmt: Formats | None
+) -> tuple[tuple[Array, Array], tuple[Format, ...]]:
+    plain = [operand for operand in given if not hasattr(operand, "exact_values")]
+    own = iter(operand_formats(formats_of(plain, fmt), len(plain)))
+    formats = tuple(F64 if hasattr(operand, "exact_values") else next(own) for operand in given)
+    a, b = (
+        x.exact_values().view(np.uint64) if f == F64 else as_codes(x, f)
+        for x, f in zip(given, formats, strict=True)
+    )
+    return (a, b), formats
 
 
 def _multiples(codes: Array, fmt: Format, unit: Fraction) -> Array:
@@ -32,7 +52,7 @@ def _multiples(codes: Array, fmt: Format, unit: Fraction) -> Array:
 
 
 def _unrounded(formats: tuple[Format, ...], a: Array, b: Array, c: Array) -> Array:
-    special = non_finite_sums(decode(a, formats[0], FLOAT64), decode(b, formats[1], FLOAT64), c)
+    special = non_finite_sums(values_of(a, formats[0]), values_of(b, formats[1]), c)
     units = [Fraction(2) ** (fmt.min_exponent - fmt.mantissa_bits) for fmt in (*formats, F64)]
     x, y, z = map(_multiples, (a, b, c.view(np.uint64)), (*formats, F64), units)
     return np.where(special == 0, x @ y * (units[0] * units[1]) + z * units[2], special)
@@ -89,13 +109,14 @@ def _broadcast_product(
 
 
 def matmul(
-    a: ArrayLike,
-    b: ArrayLike,
+    a: Operand,
+    b: Operand,
     fmt: Formats | None = None,
     c: ArrayLike | None = None,
     accumulator: str | Accumulator = "exact",
 ) -> Any:
-    """a @ b + c as float32 values. `a` and `b` are codes, shaped as for np.matmul; `c` is values.
+    """a @ b + c as float32 values. `a` and `b` are codes or quantised arrays, shaped as for
+    np.matmul; `c` is values.
 
     `accumulator` is "exact" (one rounding), "fma_f32" or a chain in another format, "h100_wgmma",
     "h100_scaled_mm", "ada_mma", or an `Accumulator`.
@@ -104,22 +125,24 @@ def matmul(
     >>> matmul(a, a, "e4m3"), matmul(a, a, "e4m3", accumulator="h100_wgmma")
     (np.float32(65536.016), np.float32(65536.0))
     """
-    formats = operand_formats(formats_of((a, b), fmt), 2)
-    unit = get_accumulator(accumulator, formats)
+    codes, formats = _operands((a, b), fmt)
+    unit = get_accumulator(accumulator, tuple(own for own in formats if own != F64))
+    if F64 in formats and (unit.alignment_bits is not None or unit.group == 1):
+        raise ValueError(
+            "quantised operands need an exact accumulator; for another, pass their codes"
+        )
     in_float32 = unit.alignment_bits is not None or unit.group == 1 or bool(unit.promote_every)
-    codes = as_codes(a, formats[0]), as_codes(b, formats[1])
     work = partial(accumulate, formats, unit)
     return _broadcast_product(work, *codes, _addend(c, in_float32), np.float32)
 
 
 def unrounded_matmul(
-    a: ArrayLike, b: ArrayLike, fmt: Formats | None = None, c: ArrayLike | None = None
+    a: Operand, b: Operand, fmt: Formats | None = None, c: ArrayLike | None = None
 ) -> Any:
     """a @ b + c as `Fraction`s, with a float wherever the sum is Inf or NaN.
 
     >>> unrounded_matmul([0x7E, 0x01], [0x7E, 0x01], "e4m3")
     Fraction(52613349377, 262144)
     """
-    formats = operand_formats(formats_of((a, b), fmt), 2)
-    codes = as_codes(a, formats[0]), as_codes(b, formats[1])
+    codes, formats = _operands((a, b), fmt)
     return _broadcast_product(partial(_unrounded, formats), *codes, _addend(c, False), object)

@@ -18,6 +18,9 @@ COMMANDS = {
     "check": ("check", "Check a simulator's dump, and explain any failures."),
     "testbench": ("vectors", "Write a self-checking Verilog testbench."),
     "conform": ("conform", "Run the conformance suite on a library or a function."),
+    "quantize": ("models", "Quantise a safetensors file or a model folder."),
+    "dequantize": ("models", "Turn a quantised checkpoint back into plain weights."),
+    "inspect": ("models", "Compare schemes on a model's weights."),
     "paths": ("paths", "Print where the C library's files are."),
 }
 

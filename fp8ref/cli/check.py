@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -43,6 +44,8 @@ def check(
 
     TestFloat's options work too: -rminMag, -tininessbefore, -errors N, -checkNaNs.
     """
+    if junit and Path(junit).resolve() == Path(file).resolve():
+        raise ValueError("the JUnit report would replace the dump")
     report = check_dump(operation, sys.stdin.buffer if file == "-" else file, **keywords)
     click.echo(json.dumps(report.as_json(), indent=2) if as_json else str(report))
     if junit:

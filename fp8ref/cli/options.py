@@ -1,5 +1,6 @@
 """The mode options that several commands share."""
 
+import re
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -83,11 +84,16 @@ def operation_argument(command: Command) -> Command:
     )
     @click.option("--via", metavar="FORMAT", help="Round twice: first to this format, to nearest.")
     @click.option("--unfused", is_flag=True, default=None, help="Round a mulAdd's product.")
+    @click.option("--scale-rule", help="For a block quantiser: floor, ceil, even, rceil, ...")
+    @click.option("--scale-offset", type=int, help="Subtract this from its E8M0 codes.")
     @wraps(command)
     def with_operation(operation: str, mode: dict[str, Any], **arguments: Any) -> None:
         from ..verification.operations import get_operation
 
-        others = {key: arguments.pop(key) for key in ("accumulator", "via", "unfused")}
+        others = {
+            key: arguments.pop(key)
+            for key in ("accumulator", "via", "unfused", "scale_rule", "scale_offset")
+        }
         resolved = get_operation(operation, **mode, **others)
         lines = [resolved.command_line(), *(f"  {summary(fmt)}" for fmt in resolved.formats())]
         if hasattr(resolved, "mode"):
@@ -115,4 +121,11 @@ _TESTFLOAT = {
 
 class TestFloatCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own = {name for option in self.params for name in option.opts}
+        for word in args:
+            known = _TESTFLOAT.get(word, "").partition("=")[0] in own
+            if not known and re.fullmatch(
+                r"-(exact|notexact|forever|prefix|check\w+|errors|level|seed|r\w\w+)", word
+            ):
+                raise click.UsageError(f"this command does not take TestFloat's {word}", ctx)
         return super().parse_args(ctx, [_TESTFLOAT.get(word, word) for word in args])

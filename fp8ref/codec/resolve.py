@@ -34,7 +34,7 @@ def operand_formats(fmt: Formats, count: int) -> tuple[Format, ...]:
     return tuple(map(result_format, given))
 
 
-def _value_dtype(dtype: DTypeLike) -> DType:
+def value_dtype(dtype: DTypeLike) -> DType:
     """A format's name comes first: NumPy would read "f16" as a long double."""
     try:
         named = get_format(dtype).dtype if isinstance(dtype, str) else None
@@ -44,7 +44,7 @@ def _value_dtype(dtype: DTypeLike) -> DType:
 
 
 def _decoder(source: Format, dtype: DTypeLike | None) -> Planner:
-    chosen = decoded_dtype(source) if dtype is None else _value_dtype(dtype)
+    chosen = decoded_dtype(source) if dtype is None else value_dtype(dtype)
     if not holds(chosen, source):
         raise TypeError(
             f"{chosen} cannot hold every value of {source}: use {decoded_dtype(source)}"

@@ -87,6 +87,10 @@ class Mode:
     ignore_sign: bool = False  # an unsigned format takes the magnitude, and clamps a missing zero
     quiet_fp8: bool = False  # no NaN of 8 bits or fewer signals
 
+    def __hash__(self) -> int:
+        """Modes key a cache on every call, so this looks only at what usually differs."""
+        return hash((self.rounding, self.saturate, self.nan))
+
     @property
     def stochastic(self) -> bool:
         return self.rounding not in DETERMINISTIC

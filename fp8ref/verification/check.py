@@ -1,6 +1,7 @@
 """Checking a dump of any length, in bounded memory."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -22,6 +23,7 @@ from .report import Failure, Report
 
 MAX_LATENCY = 1000
 _BITMAP_BITS = 24
+_FEW_CASES = 32
 _SAMPLE_FIELDS = 1 << 19  # the diagnosis sees this much of the start, and as much of the rest
 
 
@@ -89,22 +91,22 @@ class Sample:
 def _cases(
     dump: TextDump | ArrayDump, operation: Operation, latency: int
 ) -> Iterator[tuple[Observed, int]]:
-    """Chunks of cases to judge, each with the number of lines that gave them."""
+    """Chunks of cases to judge, each with the number of this operation's lines that gave them."""
     waiting: list[Observed] = []
     first = 0
     for chunk in dump:
         observed = Observed.read(chunk, dump.layout, operation, first)
-        first += len(observed)
+        first, own = first + len(observed), int(np.count_nonzero(observed.selected))
         if latency:
             observed = Observed.join([*waiting, observed])
             waiting, observed = [observed[-latency:]], observed.delayed(latency)
-        yield observed if observed.selected.all() else observed[observed.selected], len(chunk.lines)
+        yield observed if observed.selected.all() else observed[observed.selected], own
 
 
 def _record(
     report: Report, reference: Reference, observed: Observed, errors: Errors, shown: int
 ) -> None:
-    judged = errors.answers.defined | observed.unknown_inputs
+    judged = errors.answers.defined | errors.values
     report.cases += int(np.count_nonzero(judged))
     report.left_out += len(observed) - int(np.count_nonzero(judged))
     report.flags_checked = bool(observed.flags[0] != NO_FLAGS)
@@ -155,9 +157,17 @@ def _judge_the_dump(
         comments = f"; {notes.comments:,} lines are comments" if notes.comments else ""
         names = " ".join(dict.fromkeys(field.port for field in operation.columns))
         report.problems.append(f"The dump has no cases to check (columns: {names}){comments}.")
-    for wanted, origin in ((expect, "--expect"), (manifest and manifest["count"], "the manifest")):
-        if wanted and lines < wanted:
-            report.problems.append(f"The dump has {lines:,} cases, but {origin} says {wanted:,}.")
+    judged = report.cases + report.left_out
+    if judged < lines:
+        report.notes.append(
+            f"The last {lines - judged} inputs have no results, because of the latency."
+        )
+    for found, wanted, origin in (
+        (judged, expect, "--expect"),
+        (lines, manifest and manifest["count"], "the manifest"),
+    ):
+        if wanted and found < wanted:
+            report.problems.append(f"The dump has {found:,} cases, but {origin} says {wanted:,}.")
 
 
 def check(
@@ -209,12 +219,21 @@ def check(
                 sample.add(observed, found.any)
 
     _judge_the_dump(
-        report, resolved, reader.notes, lines, expect, described or reader.notes.manifest
+        report,
+        resolved,
+        reader.notes,
+        lines,
+        expect,
+        (reader.notes.manifest if manifest is None else None) or described,
     )
     report.coverage = coverage.sentence(report.cases) if report.cases else ""
     if report.value_errors or report.flag_errors:
         diagnosis = diagnose(reference, kept := sample.observed(), reader.layout, latency)
         report.diagnosis, report.passes_with = diagnosis.sentences, diagnosis.passes_with
+        if report.problems and report.passes_with:
+            report.diagnosis, report.passes_with = report.diagnosis[:1], None
+        if report.cases < _FEW_CASES:
+            report.diagnosis.append("So few cases may fit other explanations just as well.")
         if not sample.whole:
             report.diagnosis.append(f"This diagnosis rests on a sample of {len(kept):,} cases.")
     return report
@@ -223,8 +242,10 @@ def check(
 def _manifest(dump: Path | None, given: str | os.PathLike[str] | None) -> dict[str, Any] | None:
     """The one given, or else the one beside the dump. Another tool's JSON there is ignored."""
     if given is not None:
-        return manifests.parse(Path(given).read_bytes(), str(given))
-    if dump and (beside := manifests.path_beside(dump)).is_file():
+        text = Path(given).read_bytes()
+        in_comment = re.match(rb"// (\{.*)", text)
+        return manifests.parse(in_comment[1] if in_comment else text, str(given))
+    if dump and dump.is_file() and (beside := manifests.path_beside(dump)).is_file():
         text = beside.read_bytes()
         return manifests.parse(text, str(beside)) if manifests.MARK.encode() in text else None
     return None

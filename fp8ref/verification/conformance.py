@@ -166,7 +166,8 @@ class _Trial:
             return np.zeros(len(self.x), bool)
         values = decode(self.inputs[:, 0], self.strict.sources[0], np.float64)
         return np.signbit(values) | (  # type: ignore[no-any-return]
-            ((values < fmt.smallest_normal) | (values > fmt.max)) & (not fmt.zero)
+            ((values < fmt.smallest_normal) | ((values > fmt.max) & (values < np.inf)))
+            & (not fmt.zero)
         )
 
     def fault(self, rows: Array, operation: Elementwise) -> str:
@@ -246,7 +247,7 @@ def conform(
     if lacking := [source for source in origins if source.dtype is None]:
         raise ValueError(f"{lacking[0]} has no dtype, so it cannot be a source of values")
     rows = []
-    for fmt in chosen or [fmt for fmt in named_formats() if fmt.bits <= 16]:
+    for fmt in chosen or [fmt for fmt in named_formats() if fmt.bits <= 16 and fmt.dtype]:
         for variant, cast in casts_of(target, device).items():
             for source in (source for source in origins if source != fmt):
                 strict = Elementwise("to", (source,), fmt, tuple(mode.items()))
@@ -257,6 +258,9 @@ def conform(
                 except NotImplementedError:
                     continue
                 rows.append(_judge(f"{f'{fmt} {variant}'.strip()} from {source}", trial))
+    tested = {row.label.split()[0] for row in rows}
+    if missing := [fmt for fmt in chosen if fmt.name not in tested]:
+        raise ValueError(f"the target has no cast to {missing[0]}")
     if not rows:
         raise ValueError("the target has none of these casts, so nothing was checked")
     return Conformance(rows)

@@ -122,12 +122,14 @@ def best_hypothesis(reference: Reference, observed: Observed) -> Hypothesis:
 def _latency(reference: Reference, observed: Observed) -> int:
     """The delay that leaves far fewer wrong values than any other, or 0."""
     head = observed[: 20_000 // len(reference.operation.columns) * 16]
+    delays = sorted(range(-_MOST_LATENCY, _MOST_LATENCY + 1), key=lambda k: (abs(k), -k))
     shares = [
         float(reference.errors(late).values.mean()) if len(late := head.delayed(k)) > 8 else 1
-        for k in range(_MOST_LATENCY + 1)
+        for k in delays
     ]
     best = int(np.argmin(shares))
-    return best if shares[best] < 0.25 * shares[0] and shares[0] * len(head) > best + 2 else 0
+    convincing = shares[best] < 0.25 * shares[0] and shares[0] * len(head) > abs(delays[best]) + 2
+    return delays[best] if convincing else 0
 
 
 def _listed(phrases: Sequence[str]) -> str:
@@ -142,7 +144,7 @@ def _when(classes: Array) -> str:
     counts = Counter(classes.tolist()).most_common()
     if len(counts) == 1:
         return f"when {counts[0][0]} ({_lines(counts[0][1])})"
-    others = [f"in {len(counts) - 4} more classes"] if len(counts) > 4 else []
+    others = [f"in {len(counts) - 4} more"] if len(counts) > 4 else []
     return _listed([*(f"when {name} ({count:,})" for name, count in counts[:4]), *others])
 
 
@@ -217,7 +219,10 @@ def _diagnose(
     reference: Reference, observed: Observed, layout: Layout, latency: int, late: int
 ) -> Diagnosis:
     original, options = reference, []
-    phrases = [f"results that come {late} cycle{'s' * (late > 1)} late"] * bool(late)
+    phrases = [
+        f"results that come {abs(late)} cycle{'s' * (abs(late) > 1)} "
+        f"{'late' if late > 0 else 'early'}"
+    ] * bool(late)
     if observed.roundings[0] >= 0 and (renumbered := _renumbered(reference, observed)) != reference:
         reference = renumbered
         phrases.append("another numbering of the rounding modes")
@@ -235,17 +240,7 @@ def _diagnose(
     ]
 
     if found.swapped:
-        layout = replace(
-            layout,
-            fields=tuple(
-                dict(
-                    zip(
-                        original.operation.inputs[:2], original.operation.inputs[1::-1], strict=True
-                    )
-                ).get(f, f)
-                for f in layout.fields
-            ),
-        )
+        layout = layout.exchanging(*original.operation.inputs[:2])
     if layout.fields != original.operation.columns[: len(layout.fields)]:
         options.append(f"--columns {layout}")
     if observed.roundings[0] >= 0:
@@ -258,6 +253,8 @@ def _diagnose(
     command = " ".join([found.reference.operation.command_line(), *options])
 
     errors, viewed = found.errors(observed), found.view(observed)
+    if not errors.any.any() and latency + late < 0:
+        return Diagnosis([f"The design matches {_listed(phrases)}.", "The bench waits too long."])
     if not errors.any.any():
         return Diagnosis(
             [f"The design matches {_listed(phrases)}.", f"It passes with: fp8ref check {command}"],
@@ -275,6 +272,6 @@ def _diagnose(
     if errors.values.any():
         sentences.append(_value_sentence(found.reference, viewed, errors))
     if clauses := list(_flag_clauses(found.reference, viewed, errors)):
-        lead = "Among the flags," if errors.values.any() else "The values are right;"
+        lead = "As well," if errors.values.any() else "The values are right;"
         sentences += [f"{lead} {clauses[0]}.", *(f"Also, {clause}." for clause in clauses[1:])]
     return Diagnosis(sentences)

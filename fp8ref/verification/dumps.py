@@ -16,18 +16,18 @@ import numpy as np
 from ..codec.operands import Array
 from . import manifest
 from ._hex import scan
-from .layout import SKIPPED, Layout, parse_columns, standard_layouts
-from .operations import Operation
+from .layout import SKIPPED, Layout, field_name, parse_columns, standard_layouts
+from .operations import Field, Operation
 from .operations.base import columns_of
 from .styles import ROM_STYLES, packed_digits
 
 MAX_LINE = 1 << 16  # bytes; a dot product of the greatest length needs a third of this
 _BLOCK = 1 << 18
 _SEPARATORS = re.compile(r'[\s,;|"{}]+')
-_COMMENT = re.compile(r"/\*.*?\*/|(#|//|--(?!\S)|^\s*--|^\s*;(?=\s*[^\s;0-9])).*")
+_COMMENT = re.compile(r"/\*.*?\*/|(#|//|--(?!\S)|^\s*--|^\s*;\s).*")
 # Digits may be unknown: x and z from Verilog, u and w from VHDL.
 _TOKEN = re.compile(r"(0x|\d*'h)?([0-9a-fxzuw][0-9a-fxzuw_]*)")
-_PADDED = re.compile(r"(?<![0-9a-z])(0x)?0[0-9a-f]")
+_GARBLED = re.compile(r"[0-9a-fxzuw]*[?-][0-9a-fxzuw?-]?")
 _WORD = re.compile(r"(?=[a-z]*[g-tvy])[a-z]{3}")
 
 
@@ -78,18 +78,23 @@ def _tokens(line: str) -> list[str]:
     return [token for token in _SEPARATORS.split(_COMMENT.sub(" ", line.lower())) if token]
 
 
-def _looks_like_data(tokens: Sequence[str]) -> bool:
+def _looks_like_data(tokens: Sequence[str], fields: Sequence[Field]) -> bool:
     """Whether a line that cannot be read is a damaged case, rather than chatter."""
     hex_like = [bool(_TOKEN.fullmatch(token)) for token in tokens]
-    if all(hex_like):
+    garbled = sum(map(bool, map(_GARBLED.fullmatch, tokens)))
+    if any(hex_like) and sum(hex_like) + garbled == len(tokens):
         return True
     if not any(character.isdigit() for token in tokens for character in token):
         return False
-    wordless = not any(map(_WORD.search, tokens))
-    starts_as_data = hex_like[0] and (
-        hex_like[1:2] == [True] or tokens[1 % len(tokens)][0].isdigit()
+    mostly_hex = 2 <= sum(hex_like) >= len(tokens) / 2
+    one_bad_field = sum(hex_like) + 1 == len(tokens) == len(fields) and not _WORD.search(
+        " ".join(tokens)
     )
-    return wordless or starts_as_data or 2 <= sum(hex_like) == len(tokens) - 1
+    # A message printed into the middle of a case.
+    interrupted = re.match(
+        rf"(?=.?\d)[0-9a-f]{{{fields[0].digits}}}( \d|[g-z][a-z]{{2}})", " ".join(tokens)
+    )
+    return mostly_hex or one_bad_field or bool(interrupted)
 
 
 class TextDump:
@@ -101,7 +106,8 @@ class TextDump:
         self.notes, self._operation = Notes(), operation
         self._headers: set[int] = set()
         self._blocks = _blocks(stream, start)
-        self._in_comment = self._pads = False
+        self._in_comment = False
+        self._padded = self._prefixed = False  # a leading zero in the last column; a 0x
         self._lines_before = 0
         self.layout, self._packed = layout or standard_layouts(operation)[0], False
         self._choices = [layout] if layout else standard_layouts(operation)
@@ -119,7 +125,7 @@ class TextDump:
             if not votes and self._is_header(tokens):
                 self._headers.add(number)
                 if not self._given and (named := self._named_layout(tokens)):
-                    self._choices = [named]
+                    self.layout, self._choices = named, [named]
             elif tokens:
                 votes.update(self._readings(tokens))
                 if votes.total() >= 50:
@@ -133,7 +139,7 @@ class TextDump:
         widths = {
             len(layout.fields) for layout in standard_layouts(self._operation) + self._choices
         }
-        names = [token for token in tokens if token[0].isalpha() or token == "_"]
+        names = [token for token in tokens if token.isidentifier()]
         if not tokens or len(set(names)) < len(tokens):
             return False
         if not all(map(_TOKEN.fullmatch, tokens)):
@@ -142,11 +148,20 @@ class TextDump:
         return not narrow and len(tokens) in widths and all(len(token) == 1 for token in tokens)
 
     def _named_layout(self, tokens: Sequence[str]) -> Layout | None:
-        """Other columns are ignored, unless one of them might be the flags."""
-        try:
-            return parse_columns(tokens, self._operation, ignore_others="flags" in tokens)
-        except ValueError:
-            return None
+        """None if the header leaves the usual order standing."""
+        usual = [own.name for own in self._operation.columns]
+        known = {k: name for k, name in enumerate(map(field_name, tokens)) if name in usual}
+        in_place = all(usual[k : k + 1] == [name] for k, name in known.items())
+        try:  # other columns are ignored, unless one of them might be the flags
+            return parse_columns(
+                tokens, self._operation, ignore_others="flags" in tokens or not in_place
+            )
+        except ValueError as error:
+            if in_place or len(known) < 2 or self._given or len(tokens) > len(usual):
+                return None
+            raise ValueError(
+                f"in the header {' '.join(tokens)!r}, {error}: give --columns"
+            ) from None
 
     def _readings(self, tokens: Sequence[str]) -> Iterator[tuple[Layout, bool]]:
         for layout in self._choices:
@@ -163,7 +178,9 @@ class TextDump:
                 yield layout, True
 
     def __iter__(self) -> Iterator[Chunk]:
-        return filter(lambda chunk: len(chunk.lines), map(self._read_block, self._blocks))
+        yield from filter(lambda chunk: len(chunk.lines), map(self._read_block, self._blocks))
+        if self._in_comment:
+            self.notes.damage(self._lines_before, "ends inside a comment", "/*")
 
     def _read_block(self, block: bytes) -> Chunk:
         fields = self.layout.fields
@@ -184,7 +201,7 @@ class TextDump:
             values, is_case = self._unpacked(values[:, 0], lengths[:, 0], is_case)
         unknown, unread = np.zeros_like(values, bool), np.flatnonzero(~is_case).tolist()
         if not self._packed:
-            self._find_cut_fields(lengths, is_case, lines, text)
+            self._find_cut_fields(values, lengths, is_case, lines, text)
         for row in unread:
             if case := self._read_line(text(row), int(lines[row])):
                 values[row], unknown[row], is_case[row] = (
@@ -215,18 +232,26 @@ class TextDump:
         )
         return columns_of(shifted[0], *masked), is_case
 
-    def _find_cut_fields(self, lengths: Array, is_case: Array, lines: Array, text: Any) -> None:
+    def _find_cut_fields(
+        self, values: Array, lengths: Array, is_case: Array, lines: Array, text: Any
+    ) -> None:
         """In a dump that pads its fields, a short one has lost digits."""
         digits = np.array(
             [0 if own == SKIPPED else own.digits for own in self.layout.fields], np.uint8
         )
         short = lengths < digits
-        if self._pads and not short.any():
+        if self._padded and not short.any():
             return
-        rows = np.flatnonzero(is_case & short.any(1))
-        others = np.flatnonzero(is_case & ~short.any(1))[:200].tolist()
-        self._pads = self._pads or any(_PADDED.search(text(row).lower()) for row in others)
-        if self._pads and len(rows) <= 2:
+        short &= is_case[:, None]
+        whole = is_case & ~short.any(1)
+        leading = values[whole] >> (4 * np.maximum(digits, 1) - 4).astype(np.uint64)
+        pads = ((leading == 0) & (digits > 1) & (lengths[whole] == digits)).any(0)
+        self._padded |= bool(pads[-1])
+        rows = np.flatnonzero(short.any(1))
+        # Many short fields are only another way of printing, unless all end lines.
+        if (self._padded and not short[:, :-1].any()) or (
+            len(rows) <= 2 and pads[short.any(0)].all()
+        ):
             for row in rows.tolist():
                 self.notes.damage(int(lines[row]), "has a field that is cut short", text(row))
                 is_case[row] = False
@@ -249,6 +274,8 @@ class TextDump:
                 raise ValueError("this is a look-up ROM, which has no cases to check")
             return None
         tokens, fields = _tokens(self._uncommented(line)), self.layout.fields
+        if line.split() == ["-" * own.digits for own in fields]:  # VHDL's don't-care digits
+            return [None] * len(fields)
         if not tokens or (number in self._headers and not any(map(_WORD.search, tokens))):
             self.notes.comments += not tokens and bool(_SEPARATORS.sub("", line))
             return None
@@ -263,12 +290,15 @@ class TextDump:
                     word[end - ends[-1] - own.digits :][: own.digits]
                     for own, end in zip(fields, ends, strict=True)
                 ]
-            prefixed = all(token.startswith("0x") and len(token) > 2 for token in tokens)
+            self._prefixed |= any(
+                token[:2] == "0x" and len(token) != own.digits
+                for token, own in zip(tokens, fields, strict=True)
+            )
             return [
-                _number(token, own.digits, prefixed, own == SKIPPED)
+                _number(token, own.digits, self._prefixed, own == SKIPPED)
                 for token, own in zip(tokens, fields, strict=True)
             ]
-        if _looks_like_data(tokens):
+        if _looks_like_data(tokens, fields):
             wanted = "one packed word" if self._packed else f"{len(fields)} hex fields"
             self.notes.damage(number, f"is damaged or cut off (it needs {wanted})", line)
         else:
@@ -281,8 +311,8 @@ class TextDump:
 
 def _number(token: str, digits: int, prefixed: bool, skipped: bool) -> int | None:
     match = _TOKEN.fullmatch(token)
-    # "0x3f" may be four digits of a field, one unknown, unless the rest of the line has prefixes.
-    if not match or (match[1] == "0x" and len(token) <= digits and not prefixed and not skipped):
+    # "0x3f" may be four digits, one unknown, unless the dump has shown that it uses prefixes.
+    if not match or (match[1] == "0x" and len(token) == digits and not prefixed and not skipped):
         return None
     try:
         value = int(match[2].replace("_", ""), 16)
@@ -294,16 +324,24 @@ def _number(token: str, digits: int, prefixed: bool, skipped: bool) -> int | Non
 class ArrayDump:
     """An npz file with an array for each port."""
 
-    def __init__(self, stream: BinaryIO, operation: Operation) -> None:
+    def __init__(self, stream: BinaryIO, operation: Operation, layout: Layout | None) -> None:
         self.notes = Notes()
         try:
             with np.load(stream) as archive:
                 arrays = dict(archive)
-        except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError) as error:
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            MemoryError,
+            OSError,
+            RuntimeError,
+            ValueError,
+        ) as error:
             raise ValueError(f"the npz file is damaged: {error}") from error
         if "manifest" in arrays:
             self.notes.manifest = manifest.parse(str(arrays.pop("manifest")), "the npz's manifest")
-        self.layout = parse_columns(list(arrays), operation)
+        self.layout = layout or parse_columns(list(arrays), operation)
         self._columns = [c for array in arrays.values() for c in np.atleast_2d(np.transpose(array))]
         shapes = {column.shape for column in self._columns}
         if len(self._columns) != len(self.layout.fields) or len(shapes) > 1 or len(min(shapes)) > 1:
@@ -330,4 +368,4 @@ def open_dump(
     if not stream.seekable():
         stream = io.BytesIO(start + stream.read())
     stream.seek(0)
-    return ArrayDump(stream, operation)
+    return ArrayDump(stream, operation, layout)

@@ -35,6 +35,10 @@ class Layout:
     def places(self, fields: Sequence[Field]) -> list[int]:
         return [self.fields.index(field) for field in fields]
 
+    def exchanging(self, first: Field, second: Field) -> "Layout":
+        other = {first: second, second: first}
+        return Layout(tuple(other.get(field, field) for field in self.fields), self.selectors)
+
     def __str__(self) -> str:
         selected = dict(self.selectors)
         names = (
@@ -47,6 +51,10 @@ def standard_layouts(operation: Operation) -> list[Layout]:
     """With flags and without."""
     plain = (*operation.inputs, *operation.results)
     return [Layout(fields) for fields in dict.fromkeys([operation.columns, plain])]
+
+
+def field_name(name: str) -> str:
+    return _ALIASES.get(name, name)
 
 
 def parse_columns(
@@ -65,7 +73,7 @@ def parse_columns(
                 raise ValueError(f"the column {name!r} needs a hex value, as in op=2") from None
             fields.append(SKIPPED)
             continue
-        name = _ALIASES.get(name, name)
+        name = field_name(name)
         matches = [field for field in known if name in (field.name, field.port)]
         matches = matches or [SKIPPED] * ignore_others
         if not matches or (matches[0] in fields and matches != [SKIPPED]):

@@ -80,7 +80,8 @@ class Observed:
         """Each input with the result that came `latency` cases later, where that is at hand."""
         if not latency:
             return self
-        early, late = self[: max(0, len(self) - latency)], self[latency:]
+        first, last = self[: max(0, len(self) - abs(latency))], self[abs(latency) :]
+        early, late = (first, last) if latency > 0 else (last, first)
         paired = replace(
             early, results=late.results, unknown_results=late.unknown_results, flags=late.flags
         )
@@ -152,9 +153,13 @@ class Reference:
                 differs[:, k] &= ~(
                     field.is_nan(answers.results[:, k]) & field.is_nan(observed.results[:, k])
                 )
-        wrong = (
-            differs[:, 0] if differs.shape[1] == 1 else differs.any(1)
-        ) | observed.unknown_results
+        if (ignored := self.operation.ignored(answers.results)) is not None:
+            differs &= ~ignored
+        wrong = differs[:, 0] if differs.shape[1] == 1 else differs.any(1)
         judged = answers.defined & ~observed.unknown_inputs & (observed.flags != NO_FLAGS)
         flags = (answers.flags ^ observed.flags) * judged
-        return Errors(answers, (wrong & answers.defined) | observed.unknown_inputs, flags)
+        return Errors(
+            answers,
+            (wrong & answers.defined) | observed.unknown_inputs | observed.unknown_results,
+            flags,
+        )

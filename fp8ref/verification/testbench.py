@@ -7,9 +7,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ..files import replacing
+from ..files import refuse_foreign, replacing
 from .cases import Cases, Tally
 from .check import MAX_LATENCY
+from .manifest import MARK
 from .operations import Field, Operation, get_operation
 from .operations.base import FLAGS
 from .styles import bit_ranges, packed_digits
@@ -61,6 +62,7 @@ module bench;
     if (sum !== CHECKSUM) $fatal(1, "FAILED: the vectors did not load");
     if (!$value$plusargs("dump=%s", path)) path = "dump.txt";
     file = $fopen(path, "w");
+    if (file == 0) $fatal(1, "FAILED: the dump cannot be written");
 
     errors = 0;
     clock = 0;
@@ -74,10 +76,11 @@ module bench;
       if (i >= LATENCY) due = vectors[i-LATENCY];
       #1;
       if (i >= LATENCY) begin
-        $fdisplay(file, "{dump_format}", {dump_values});
+{dump_statements}
         if (wrong !== 1'b0) begin
           errors = errors + 1;
-          if (errors <= 20) $display("mismatch: got {got_format} for vector %h", {got_values}, due);
+          if (errors <= 20)
+            $display("mismatch: got {got_format} for case %0d", {got_values}, i - LATENCY + 1);
         end
       end
       tick;
@@ -178,6 +181,15 @@ def _verilog(
     connected = [*((name, port) for port, name in ports.items()), *extra.items()]
     if len(dict(connected)) < len(connected):
         raise ValueError("two of the module's ports have the same name")
+    # In several statements, since Verilator limits the bits that one may print.
+    dumped = [*(stored("due", field) for field in operation.inputs), *map(driven, outputs)]
+    pieces = [dumped[start : start + 32] for start in range(0, len(dumped), 32)]
+    statements = [
+        f'$fwrite(file, "{"%h " * len(piece)}", {", ".join(piece)});' for piece in pieces[:-1]
+    ]
+    statements.append(
+        f'$fdisplay(file, "{" ".join(["%h"] * len(pieces[-1]))}", {", ".join(pieces[-1])});'
+    )
     checksum, count = _checksum(cases, width)
     return _BENCH.format(
         module=_identifier(module),
@@ -195,10 +207,7 @@ def _verilog(
         nan_functions="" if check_nans else "".join(_nan_functions(operation.results)),
         wrong="\n    || ".join(map(differs, outputs)),
         fallback=_string(str(folder.resolve() / "vectors.memh")),
-        dump_format=" ".join(["%h"] * (len(operation.inputs) + len(outputs))),
-        dump_values=", ".join(
-            [*(stored("due", field) for field in operation.inputs), *map(driven, outputs)]
-        ),
+        dump_statements="\n".join(" " * 8 + statement for statement in statements),
         got_format=" ".join(["%h"] * len({field.port for field in outputs})),
         got_values=", ".join(dict.fromkeys(field.port for field in outputs)),
     )
@@ -244,7 +253,14 @@ def write_testbench(
     if reset:
         extra[reset] = "!in_reset" if reset_low else "in_reset"
 
+    if len(extra) < len(ties or {}) + bool(clock or latency) + bool(reset):
+        raise ValueError("the clock, the reset and the tied inputs need different names")
+    if module == "bench" or (reset_low and not reset):
+        raise ValueError("the module cannot be named bench, and reset_low needs the reset's name")
+
     folder = Path(folder)
+    refuse_foreign(folder / "bench.v", "fp8ref testbench")
+    refuse_foreign(folder / "vectors.memh", MARK)
     named = {port: (ports or {}).get(port, port) for port in own}
     bench = _verilog(cases, module, named, extra, latency, check_nans, folder)
     folder.mkdir(parents=True, exist_ok=True)

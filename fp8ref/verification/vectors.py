@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from ..files import is_stream_path, replacing
+from ..files import is_stream_path, refuse_foreign, replacing
 from ..formats.format import as_choice
 from . import manifest
 from .cases import Cases, Tally
@@ -81,6 +81,8 @@ def write_vectors(
     if path is None:
         return write_cases(cases, style, output)  # type: ignore[arg-type]
 
+    if style in COMMENTLESS_STYLES and not is_stream_path(path):
+        refuse_foreign(manifest.path_beside(path), manifest.MARK)
     with ExitStack() as files:  # both files appear only if both are whole
         tally = write_cases(cases, style, files.enter_context(replacing(path)))
         if style in COMMENTLESS_STYLES and not is_stream_path(path):

@@ -25,8 +25,8 @@ CONVERTER_FAULTS = {
     "bias off by one": "bias 8",
     "shift count wraps at 32": None,
     "negative underflow loses its sign": None,
-    "flushes after rounding": "flushed to zero, after rounding",
-    "flushes before rounding": "flushed to zero, before rounding",
+    "flushes after rounding": "zero (judged after rounding)",
+    "flushes before rounding": "zero (judged before rounding)",
     "flush picks the nearer of 0 and the smallest normal": None,
     "tininess before rounding": "tininess judged before rounding",
     "underflow judged from the result's exponent": (
@@ -162,7 +162,7 @@ def _subtract(fault, a, b):
 ARITHMETIC_FAULTS = {
     "unfused": ("f16_mulAdd", _fma, "unfused"),
     "product overflows alone": ("f16_mulAdd", _fma, None),
-    "a distant addend is dropped": ("f16_mulAdd", _fma, None),
+    "a distant addend is dropped": ("f16_mulAdd", _fma, "through f32"),
     "cancellation gives -0": ("f16_mulAdd", _fma, "only the sign differs"),
     "swapped operands": ("f16_sub", _subtract, "swapped operands"),
     "subnormal operands are zero": ("f16_sub", _subtract, "subnormal operands flushed"),

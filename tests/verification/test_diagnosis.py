@@ -62,7 +62,10 @@ def test_the_default_vectors_catch_it(fault):
     words = CONVERTER_FAULTS[fault] if fault in CONVERTER_FAULTS else ARITHMETIC_FAULTS[fault][2]
     assert not report.passed
     assert report.diagnosis
-    assert (words or "") in " ".join(report.diagnosis), report.diagnosis
+    if words:
+        assert words in " ".join(report.diagnosis), report.diagnosis
+    else:  # no convention may be blamed
+        assert report.passes_with is None, report.diagnosis
     if report.passes_with:
         text = "".join(
             " ".join(f"{n:x}" for n in row) + "\n" for row in np.array(columns, "u8").T.tolist()
@@ -107,6 +110,19 @@ def test_conventions_are_named_with_options_that_pass(operation, actual, options
     report = check_text(operation, text)
     assert words in report.diagnosis[0], report.diagnosis
     assert run_command(f"check {report.passes_with}", text).exit_code == 0
+
+
+def test_double_rounding_is_neither_invented_nor_kept():
+    assert golden("e5m2_mul", profile="riscv", via="f32") == golden("e5m2_mul", profile="riscv")
+    assert (
+        "a single rounding"
+        in check_text("f32_to_e4m3", golden("f32_to_e4m3"), via="bf16").diagnosis[0]
+    )
+
+
+def test_early_results():
+    a, y, flags = hex_columns(golden("f32_to_e4m3"))
+    assert "1 cycle early" in check_columns("f32_to_e4m3", [a[:-1], y[1:], flags[1:]]).diagnosis[0]
 
 
 def test_a_nan_code_matters_only_when_asked():

@@ -50,6 +50,11 @@ SAME = {
     ),
     "much chatter": "WARNING: something at time 0\n" * 20_000 + CLEAN,
     "extra column": "a,y,flags,note\n" + CLEAN.replace("\n", ",fine\n"),
+    "numeric chatter": CLEAN + "t=100\nN=200\n100%\n2024-01-01 12:00:00\nE4M3 x E4M3\n",
+    "unpadded, some prefixes": "".join(
+        "0x{:x} {:x} {:x}\n".format(*(int(f, 16) for f in line.split())) for line in LINES
+    ),
+    "time column": "time a y\n" + "".join(f"{k} {line[:7]}\n" for k, line in enumerate(LINES)),
     "packed": "@0\n" + CLEAN.replace(" ", "_"),
     "no flags": re.sub(r" ..\n", "\n", CLEAN),
 }
@@ -65,9 +70,8 @@ def test_ordinary_dumps_read_the_same(style):
         [],
     )
     assert report.failures[0].got.startswith("11 ")
-    assert report.skipped_lines == {"chatter": 3, "much chatter": 20_000}.get(
-        style, report.skipped_lines
-    )
+    skipped = {"chatter": 3, "much chatter": 20_000, "numbered header": 1, "numeric chatter": 5}
+    assert report.skipped_lines == skipped.get(style, 0)
 
 
 GOOD = "\n".join(LINES[:100]) + "\n"
@@ -107,6 +111,13 @@ def test_unknown_digits_are_failures(line, values, flags):
         "13F80 38 00",
         "3F80 38 20",
         "3F80 38 -1",
+        "ffff ?? ??",
+        "abcd e? ff",
+        "WARNING: foo3F80 38 00",
+        "3F80WARNING: tb.v:3 foo",
+        ";38;00",
+        "time 5: 3F80 55 00",
+        "3F80 38 0\n3F80 38 0\n3F80 38 0",
     ],
 )
 @pytest.mark.parametrize("rest", ["", f"\n{GOOD}"], ids=["last", "inside"])
@@ -126,6 +137,42 @@ def test_an_empty_dump_never_passes(text):
 def test_a_short_dump_never_passes():
     assert run_command("check bf16_to_e4m3 --expect 100", GOOD).exit_code == 0
     assert run_command("check bf16_to_e4m3 --expect 101", GOOD).exit_code == 2
+
+
+def test_only_judged_cases_count_toward_what_is_expected():
+    dump = "2 38 40 40 00\n" + "1 38 40 44 00\n" * 99
+    assert not check_text("e4m3_mul", dump, columns="op=2,a,b,y,flags", expect=100).passed
+    assert not check_text("e4m3_mul", "00 00 00 00\n" * 9, latency=2, expect=9).passed
+
+
+def test_what_hides_cases_never_passes():
+    assert check_text("bf16_to_e4m3", f"{GOOD}/* phase 2\n{CLEAN}").problems
+    assert check_text("bf16_to_e4m3", f"a y\n{GOOD}").problems[0] == "Damaged lines: 100."
+    assert check_text("e2m1_div", "0 1 0 00\n0 0 x xx\n").value_errors == 1
+    assert check_text("bf16_to_e4m3", f"{GOOD}---- -- --\n").value_errors == 1
+    with pytest.raises(ValueError, match="give --columns"):
+        check_text("e4m3_div", "b a res flags\n40 38 40 00\n")
+
+
+def test_a_files_own_manifest_beats_a_stale_one(tmp_path):
+    fp.write_vectors("e2m1_mul", path := tmp_path / "g.txt")
+    fp.write_vectors("e4m3_mul", path, style="memh")
+    path.write_bytes(b"".join(path.read_bytes().splitlines(True)[:1000]))
+    assert "says 65,536" in fp.check("e4m3_mul", path).problems[0]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("vectors e2m1_mul -o {}/cfg", "cfg.json"),
+        ("testbench e2m1_mul -o {}", "bench.v"),
+        ("check e2m1_mul {0}/d --junit {0}/d", "d"),
+    ],
+)
+def test_other_files_are_not_replaced(command, name, tmp_path):
+    (tmp_path / name).write_text("mine")
+    assert run_command(command.format(tmp_path)).exit_code == 2
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 def test_coverage_counts_distinct_inputs():
@@ -213,7 +260,7 @@ def test_any_bytes_give_a_report_or_a_clear_refusal(pieces, operation):
     try:
         report = check_text(operation, b"".join(pieces))
     except ValueError as error:
-        assert re.search("NUL bytes|manifest|npz", str(error))
+        assert re.search("NUL bytes|manifest|npz|header", str(error))
     else:
         assert report.cases or not report.passed
 

@@ -118,6 +118,10 @@ class Operation(ABC):
     def tweaks(self, cases: Array, observed: Array) -> Iterator[Tweak]:
         """Conventions that a design might follow instead, the likeliest first."""
 
+    def ignored(self, results: Array) -> Array | None:
+        """Where the expected results leave a design free to give anything."""
+        return None
+
     @cached_property
     def columns(self) -> tuple[Field, ...]:
         return (*self.inputs, *self.results, *[FLAGS] * self.has_flags)

@@ -23,8 +23,8 @@ _CHANGES: dict[str, dict[Any, str]] = {
         False: "no saturation",
     },
     "flush": {
-        "after": "subnormal results flushed to zero, after rounding",
-        "before": "subnormal results flushed to zero, before rounding",
+        "after": "subnormal results flushed to zero (judged after rounding)",
+        "before": "subnormal results flushed to zero (judged before rounding)",
         False: "no flushing of subnormal results",
     },
     "flush_inputs": {

@@ -134,6 +134,13 @@ class Elementwise(Operation):
             )
             function, sources, operands = "add", (self.to, sources[2]), [codes, operands[2]]
         if self.via:
+            if self.mode.quiet_fp8:  # the profile has no say over the wider format
+                operands = [
+                    np.where(Field("", f.bits, f).is_nan(x), f.nan_code or 0, x).astype(x.dtype)
+                    if f.bits <= 8
+                    else x
+                    for x, f in zip(operands, sources, strict=True)
+                ]
             codes, flags = step(function, sources, self.via, flush_inputs=reading["flush_inputs"])(
                 *operands
             )
@@ -298,6 +305,8 @@ class Elementwise(Operation):
         if self._compares:
             return
 
+        if self.via or self.unfused:
+            yield Tweak("via", "a single rounding", partial(replace, via=None, unfused=False))
         for via in map(get_format, ("f32", "f16", "bf16", "tf32")):
             if via.mantissa_bits > self.to.mantissa_bits:
                 yield Tweak("via", f"double rounding through {via}", partial(replace, via=via))

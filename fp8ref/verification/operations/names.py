@@ -7,13 +7,18 @@ from typing import Any
 from ...arithmetic.accumulators import get_accumulator
 from ...codec.resolve import operand_formats, result_format
 from ...formats import OPERANDS, Format, get_format
+from ...scaling.schemes import SCHEMES
 from .base import Operation
+from .blocks import BlockDotProduct, BlockQuantiser
 from .dot import DotProduct
 from .elementwise import ARITHMETIC, PREDICATES, Elementwise
 
 _WORDS = {word.lower(): word for word in (*ARITHMETIC, *PREDICATES)}
 _WORDS |= {function: word for word, function in ARITHMETIC.items()}
 _PATTERN = re.compile(rf"(.+?)_({'|'.join(_WORDS)}|dot\d{{1,9}})(?:_to_(.+))?")
+_BLOCK_SCHEMES = {name: s for name, s in SCHEMES.items() if isinstance(s.block, int)}
+_SCHEME = "|".join(_BLOCK_SCHEMES)
+_BY_ELEMENT = {str(s.element): name for name, s in _BLOCK_SCHEMES.items() if name.startswith("mx")}
 _MAX_LENGTH = 400
 
 
@@ -35,6 +40,18 @@ def _refuse_options(name: str, options: dict[str, Any], allowed: str) -> None:
         raise ValueError(f"{name} does not take {', '.join(options)}: {allowed}")
 
 
+def _block_operation(text: str, options: dict[str, Any]) -> Operation | None:
+    text = re.sub(r"mx_(e\dm\d)", lambda match: _BY_ELEMENT.get(match[1], match[0]), text)
+    if match := re.fullmatch(rf"(.+)_to_({_SCHEME})", text):
+        rule, offset = options.pop("scale_rule", None), options.pop("scale_offset", 0)
+        return BlockQuantiser(get_format(match[1]), match[2], rule, tuple(options.items()), offset)
+    if match := re.fullmatch(rf"({_SCHEME})(?:_({_SCHEME}))?_dot(\d{{1,9}})", text):
+        rounding = options.pop("rounding", "nearest_even")
+        _refuse_options(text, options, "its sum is exact, and takes only a rounding")
+        return BlockDotProduct((match[1], match[2] or match[1]), int(match[3]), rounding)
+    return None
+
+
 def get_operation(name: str | Operation, **options: Any) -> Operation:
     """An operation such as "f32_to_e4m3", "e5m2_mul", "e4m3_e5m2_mul_to_f16" or "e4m3_dot32".
 
@@ -49,6 +66,8 @@ def get_operation(name: str | Operation, **options: Any) -> Operation:
     text = name.strip().lower()
     if len(text) > _MAX_LENGTH or text.count("_") > 12:
         raise ValueError("that is too long for the name of an operation")
+    if block_operation := _block_operation(text, options):
+        return block_operation
     match = _PATTERN.fullmatch(text)
 
     if match and match[2].startswith("dot") and not match[3]:

@@ -1,0 +1,1 @@
+"""Scaled and block formats: value = element x scale x tensor scale."""

@@ -1,0 +1,221 @@
+import errno
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from ml_dtypes import bfloat16, float6_e2m3fn, float8_e3m4, float8_e4m3fn, float8_e5m2
+from support import assert_same, run_command
+
+import fp8ref as fp
+from fp8ref.checkpoints import models
+from fp8ref.checkpoints.convert import LAYOUTS
+from fp8ref.checkpoints.shards import write_arrays
+from fp8ref.scaling.schemes import SCHEMES
+
+X = np.random.default_rng(0).standard_normal((130, 160), np.float32)
+
+
+def test_save_and_load_keep_format_shape_and_scheme(tmp_path):
+    quantised = {
+        name: fp.quantize(X[:7, :35].T, name) for name in (*SCHEMES, "e5m2", "int4", "e3m4")
+    }
+    typed = {
+        t.__name__: X[:3, :5].astype(t).T
+        for t in (float8_e4m3fn, float8_e5m2, float8_e3m4, float6_e2m3fn, bfloat16)
+    }
+    fp.save(
+        path := tmp_path / "t.safetensors", quantised | typed | {"swapped": X[::2].astype(">f4")}
+    )
+    loaded = fp.load(path)
+    assert loaded.keys() == {*quantised, *typed, "swapped"}
+    assert_same(loaded["swapped"], X[::2])
+    for name, array in typed.items():
+        assert (loaded[name].dtype, loaded[name].tolist()) == (array.dtype, array.tolist())
+    for name, q in quantised.items():
+        assert (loaded[name].scheme, loaded[name].block) == (q.scheme, q.block)
+        assert_same(loaded[name].dequantize(), q.dequantize())
+
+
+def test_a_newer_format_version_is_refused(tmp_path):
+    write_arrays(path := tmp_path / "t", {"x": X}, {"fp8ref": '{"version": 2, "tensors": {}}'})
+    with pytest.raises(ValueError, match="version 2"):
+        fp.load(path)
+
+
+TWOS, FOURS = np.full((1, 16), 0x44, np.uint8), np.full((1, 2), 4, float8_e4m3fn)  # FP4 code 4 is 2
+FP8, E8M0 = np.full((130, 2), 2, float8_e4m3fn), np.full((1, 1), 129, np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [
+        (
+            {"weight": FP8, "weight_scale_inv": np.float32([[4], [8]])},
+            [[8, 8]] * 128 + [[16, 16]] * 2,
+        ),
+        (
+            {"weight": FP8, "weight_scale": np.float32(3), "input_scale": np.float32(9)},
+            [[6, 6]] * 130,
+        ),
+        ({"weight": TWOS, "weight_scale": FOURS, "weight_scale_2": np.float32(8)}, [[64] * 32]),
+        (
+            {"weight_packed": TWOS, "weight_scale": FOURS, "weight_global_scale": np.float32([8])},
+            [[1] * 32],
+        ),
+        ({"weight_packed": TWOS, "weight_scale": E8M0}, [[8] * 32]),
+        ({"weight.blocks": TWOS[None], "weight.scales": E8M0}, [[8] * 32]),
+    ],
+    ids=["DeepSeek", "per tensor", "ModelOpt", "compressed NVFP4", "compressed MXFP4", "gpt-oss"],
+)
+def test_published_conventions_with_each_part_in_its_own_shard(parts, expected, tmp_path):
+    (tmp_path / "in").mkdir()
+    for name, array in parts.items():
+        fp.save(tmp_path / f"in/{name}.safetensors", {f"layer.{name}": array})
+    fp.dequantize_model(tmp_path / "in", tmp_path / "out")
+    found = {
+        k: v.tolist()
+        for shard in (tmp_path / "out").glob("*.safetensors")
+        for k, v in fp.load(shard).items()
+    }
+    assert found == {"layer.weight": expected}
+
+
+@pytest.mark.parametrize("stray", ["weight_zero_point", "scale", "weight_scale_3", "qzeros"])
+def test_a_scale_is_never_ignored(stray, tmp_path):
+    fp.save(tmp_path / "in", {"a.weight": FP8, f"a.{stray}": np.float32(2)})
+    result = run_command(f"dequantize {tmp_path}/in {tmp_path}/out")
+    assert (result.exit_code, f"unknown convention: a.{stray}" in result.stderr) == (2, True)
+
+
+@pytest.fixture
+def model(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    fp.save(folder / "a.safetensors", {"embed.weight": X, "norm.weight": X[0], "up.weight": X})
+    fp.save(folder / "b.safetensors", {"down.weight": X * 2})
+    (folder / "config.json").write_text('{"dtype": "float32"}')
+    return folder
+
+
+@pytest.mark.parametrize("scheme", LAYOUTS)
+def test_a_model_goes_there_and_back(scheme, model, tmp_path):
+    result = run_command(f"quantize {model} {tmp_path}/q --scheme {scheme} --exclude down")
+    assert "quantised 1" in result.words and "left 1 (an embedding): embed.weight" in result.words
+    assert run_command(f"dequantize {tmp_path}/q {tmp_path}/d").exit_code == 0
+    restored = fp.load(tmp_path / "d/a.safetensors")
+    assert_same(restored["embed.weight"], X)
+    np.testing.assert_allclose(restored["up.weight"], fp.fake_quantize(X, scheme), rtol=1e-6)
+    assert json.loads((tmp_path / "d/config.json").read_text()) == {"dtype": "float32"}
+
+
+@pytest.mark.parametrize(
+    "failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()]
+)
+def test_a_failure_halfway_leaves_everything_whole(failure, model, tmp_path, monkeypatch):
+    def snapshot():
+        return {path: path.is_file() and path.read_bytes() for path in tmp_path.rglob("*")}
+
+    def write_one_shard(path, *rest):
+        if path.name.startswith("b"):
+            raise failure
+        write_arrays(path, *rest)
+
+    command = f"quantize {model} {tmp_path}/q --scheme mxfp4"
+    assert [run_command(command).exit_code for _ in range(2)] == [0, 2]
+    before = snapshot()
+    monkeypatch.setattr(models, "write_arrays", write_one_shard)
+    result = run_command(f"{command} --overwrite")
+    assert result.exit_code and ("No space left" in result.stderr or "Aborted" in result.stderr)
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-9], lambda data: b"GGUF" + data, lambda data: b""]
+)
+def test_truncated_and_foreign_files(damage, model, tmp_path):
+    (shard := model / "b.safetensors").write_bytes(damage(shard.read_bytes()))
+    result = run_command(f"quantize {model} {tmp_path}/q --scheme nvfp4")
+    assert (result.exit_code, "b.safetensors is truncated" in result.stderr) == (2, True)
+    assert not (tmp_path / "q").exists()
+
+
+def test_memory_follows_the_shard_and_not_the_model(tmp_path):
+    (tmp_path / "in").mkdir()
+    weight = np.ones((512, 512), np.float32)
+    for k in range(24):
+        fp.save(tmp_path / f"in/{k}.safetensors", {f"l{k}.weight": weight})
+    tracemalloc.start()
+    fp.quantize_model(tmp_path / "in", tmp_path / "out", "fp8_block")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * weight.nbytes
+
+
+def test_inspect(tmp_path):
+    pytest.importorskip("matplotlib")
+    fp.save(tmp_path / "m", {"a.weight": np.float32([[7, 0.125, 1, 0]])})  # MXFP4 gives 6, 0, 1, 0
+    result = run_command(f"inspect {tmp_path}/m --scheme mxfp4 --json --plot {tmp_path}/p.png")
+    (row,) = json.loads(result.stdout)["tensors"]
+    assert (row["clipped"], row["flushed"]) == (0.25, 0.25)
+    assert row["snr_db"] == pytest.approx(10 * np.log10((50 + 2**-6) / (1 + 2**-6)))
+    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
+    assert "a.weight mxfp4 16.9 25.00% 25.00%" in run_command(f"inspect {tmp_path}/m").words
+
+
+def tiny_llama(transformers, torch):
+    torch.manual_seed(0)
+    sizes = {
+        "hidden_size": 160,
+        "intermediate_size": 288,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    return transformers.LlamaForCausalLM(transformers.LlamaConfig(vocab_size=50, **sizes))
+
+
+def assert_same_weights(folder, tmp_path, fp8):
+    """Each linear layer's weight, as transformers uses it, is what dequantize gives."""
+    transformers, torch = pytest.importorskip("transformers"), pytest.importorskip("torch")
+    name = "float32" if fp8 else "bfloat16"
+    loaded = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=getattr(torch, name))
+    loaded(torch.tensor([[1, 2]]))
+    outcome = fp.dequantize_model(folder, tmp_path / "plain", name)
+    ours, (names,) = fp.load(tmp_path / "plain/model.safetensors"), outcome.converted.values()
+    assert len(names) == 7
+    for weight in names:
+        assert_same(fp.from_torch(loaded.get_parameter(weight)), ours[weight])
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("scheme", LAYOUTS)
+def test_transformers_loads_what_we_write(scheme, tmp_path):
+    pytest.importorskip("compressed_tensors")
+    tiny_llama(pytest.importorskip("transformers"), pytest.importorskip("torch")).save_pretrained(
+        tmp_path / "in"
+    )
+    fp.quantize_model(tmp_path / "in", tmp_path / "q", scheme)
+    assert_same_weights(tmp_path / "q", tmp_path, scheme.startswith("fp8"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("preset", ["FP8_DYNAMIC", "FP8_BLOCK", "MXFP8A16", "MXFP4A16", "NVFP4A16"])
+def test_we_read_what_compressed_tensors_writes(preset, tmp_path):
+    library, torch = pytest.importorskip("compressed_tensors"), pytest.importorskip("torch")
+    quantization = pytest.importorskip("compressed_tensors.quantization")
+    llama = tiny_llama(pytest.importorskip("transformers"), torch)
+    config = quantization.QuantizationConfig(config_groups={preset: ["Linear"]}, ignore=["lm_head"])
+    if preset == "FP8_BLOCK":  # it takes ragged weights, but not ragged activations
+        config.config_groups[preset].input_activations = None
+    quantization.apply_quantization_config(llama, config)
+    for name, parameter in llama.named_parameters():
+        if name.endswith("weight_scale"):
+            parameter.data = torch.exp2(torch.randint(-8, -4, parameter.shape).float())
+        elif name.endswith("global_scale"):
+            parameter.data.fill_(1.3)
+    compressor = library.ModelCompressor.from_pretrained_model(llama)
+    compressor.compress_model(llama)
+    llama.save_pretrained(tmp_path / "q")
+    compressor.update_config(tmp_path / "q")
+    assert_same_weights(tmp_path / "q", tmp_path, preset.startswith("FP8"))
