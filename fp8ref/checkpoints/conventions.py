@@ -99,6 +99,15 @@ def _gpt_oss(blocks: Array, scales: Array) -> Quantized:
     return _mxfp4(blocks.reshape(*blocks.shape[:-2], -1), scales)
 
 
+def _transformers_gpt_oss(blocks: Array, scales: Array) -> Quantized:
+    """transformers keeps each expert's plain weights transposed, and its quantised ones not."""
+    q = _gpt_oss(blocks, scales)
+    block = (*q.block[:-2], *q.block[:-3:-1])
+    return Quantized(
+        q.codes.swapaxes(-1, -2), q.scales.swapaxes(-1, -2), q.tensor_scale, q.scheme, block
+    )
+
+
 def _modelopt_nvfp4(packed: Array, scale: Array, multiplier: Array) -> Quantized:
     return _fp4(packed, scale, SCHEMES["nvfp4"], multiplier)
 
@@ -130,7 +139,7 @@ def _layouts(config: Any) -> list[tuple[str, dict[str, tuple[str, ...]], Callabl
             scaled,
         ),
         ("gpt-oss MXFP4", {".blocks": byte, ".scales": e8m0}, _gpt_oss),
-        ("gpt-oss MXFP4", {"_blocks": byte, "_scales": e8m0}, _gpt_oss),
+        ("gpt-oss MXFP4", {"_blocks": byte, "_scales": e8m0}, _transformers_gpt_oss),
     ]
 
 

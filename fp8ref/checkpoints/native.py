@@ -74,7 +74,7 @@ def save(path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
     if not isinstance(tensors, Mapping) or not all(isinstance(name, str) for name in tensors):
         raise TypeError("save takes a dictionary from names to tensors")
     arrays: dict[str, Array] = {}
-    records = {}
+    records: dict[str, Any] = {}
     for name, tensor in tensors.items():
         parts, record = _flatten(name, tensor)
         if clashes := (arrays.keys() | {"__metadata__"}) & parts.keys():

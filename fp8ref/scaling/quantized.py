@@ -43,7 +43,9 @@ def scaler(scheme: Scheme, dtype: DType, mode: Mode, random_size: int, target: s
 def plain(array: Array) -> Array:
     """As the C core takes it."""
     flags = array.flags
-    return array if flags.c_contiguous and flags.aligned else np.require(array, None, ["C", "A", "E"])
+    return (
+        array if flags.c_contiguous and flags.aligned else np.require(array, None, ["C", "A", "E"])
+    )
 
 
 def prefers_transpose(array: Array) -> bool:

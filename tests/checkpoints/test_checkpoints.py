@@ -219,3 +219,17 @@ def test_we_read_what_compressed_tensors_writes(preset, tmp_path):
     llama.save_pretrained(tmp_path / "q")
     compressor.update_config(tmp_path / "q")
     assert_same_weights(tmp_path / "q", tmp_path, preset.startswith("FP8"))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_gpt_oss_experts_come_out_as_transformers_lays_them(tmp_path):
+    torch = pytest.importorskip("torch")
+    mxfp4 = pytest.importorskip("transformers.integrations.mxfp4")
+    rng = np.random.default_rng(0)
+    blocks = rng.integers(0, 256, (2, 64, 2, 16), np.uint8)
+    scales = rng.integers(120, 130, (2, 64, 2), np.uint8)
+    fp.save(tmp_path / "in.safetensors", {"down_proj_blocks": blocks, "down_proj_scales": scales})
+    fp.dequantize_model(tmp_path / "in.safetensors", tmp_path / "out.safetensors", "bfloat16")
+    theirs = mxfp4.convert_moe_packed_tensors(torch.from_numpy(blocks), torch.from_numpy(scales))
+    assert_same(fp.load(tmp_path / "out.safetensors")["down_proj"], fp.from_torch(theirs))
