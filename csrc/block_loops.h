@@ -12,6 +12,7 @@ INLINE uint32_t largest_magnitude(const uint32_t *x, size_t count, uint32_t larg
     size_t i = 0;
 #ifdef VECTOR_BYTES
     u32v lanes_largest = {0};
+#pragma GCC unroll 4
     for (; i + VECTOR_BYTES / 4 <= count; i += VECTOR_BYTES / 4)
         lanes_largest =
             (u32v)unsigned_max(32, (u8v)lanes_largest, (u8v)((u32v)load(x + i) & MAGNITUDE));
@@ -45,6 +46,7 @@ static void raise_maxima(const uint32_t *restrict x, size_t count, size_t block,
 INLINE void scale_block(const float *x, size_t count, float factor, bool divide, float *scaled) {
     size_t i = 0;
 #ifdef VECTOR_BYTES
+#pragma GCC unroll 4
     for (; i + VECTOR_BYTES / 4 <= count; i += VECTOR_BYTES / 4) {
         f32v v = (f32v)load(x + i);
         store(scaled + i, (u8v)(divide ? v / factor : v * factor));
