@@ -21,7 +21,7 @@ from .codec.functions import astype, convert, decode, encode, round
 from .codec.resolve import ufunc
 from .codec.seeds import random_bits
 from .formats import Flags, Format, Ordering, get_format
-from .scaling.functions import fake_quantize, quantize
+from .scaling.functions import dequantize, fake_quantize, quantize
 from .scaling.packing import pack, pack_gguf, unpack, unpack_gguf
 from .scaling.quantized import Quantized
 from .scaling.schemes import Scheme, get_scheme
@@ -48,6 +48,7 @@ __all__ = [
     "conform",
     "convert",
     "decode",
+    "dequantize",
     "dequantize_model",
     "divide",
     "encode",

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._core import active_target
 from ..codec.dtypes import FLOAT32, FLOAT64, native
@@ -206,6 +206,13 @@ def quantize(x: ArrayLike, scheme: SchemeLike, **keywords: Unpack[Keywords]) -> 
     ([1, 2, 7], [2.0], [1.0, 2.0, 12.0])
     """
     return _job(x, scheme, **keywords).quantized()
+
+
+def dequantize(q: Quantized, dtype: DTypeLike = np.float32) -> Array:
+    """Codes and scales to values: the same as `q.dequantize(dtype)`."""
+    if not isinstance(q, Quantized):
+        raise TypeError("dequantize takes what quantize returns; for bare codes, use decode")
+    return q.dequantize(dtype)
 
 
 def fake_quantize(x: ArrayLike, scheme: SchemeLike, **keywords: Unpack[Keywords]) -> Array:
