@@ -1,7 +1,7 @@
 """How published checkpoints store quantised weights, and how to read each way back."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from . import native
 from .shards import Entry
 
 _FP8 = ("F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ")
+_CODE_TYPES = (*_FP8, "F4", "U8", "I8", "U32", "I32")
 _METHODS = ("fp8", "compressed-tensors", "modelopt", "mxfp4")
 # Scales for what flows through the model, which mean nothing once the weights are plain.
 ACTIVATION_SCALE = re.compile(
@@ -26,7 +27,7 @@ ACTIVATION_SCALE = re.compile(
 )
 _QUANTISATION_PART = re.compile(
     r"(^|[._])(weight_(global_)?scale\w*|scale_inv|pre_quant_scale|zero_point|qweight|qzeros"
-    r"|g_idx|scales|blocks|weight_packed|absmax|quant_map|SCB)$"
+    r"|g_idx|weight_packed|absmax|quant_map|SCB)$"
 )
 
 
@@ -56,16 +57,30 @@ def _configured_blocks(config: Any) -> Iterator[Shape]:
 
 def _block_of(shape: Shape, grid: Shape, config: Any) -> Shape:
     """A ragged edge leaves several sizes possible, so those that the config names come first."""
+
+    def fitting(blocks: Iterable[Shape]) -> list[Shape]:
+        padded = ((1,) * (len(shape) - len(block)) + block for block in blocks)
+        return [
+            block
+            for block in padded
+            if len(block) == len(shape)
+            and all(type(n) is int and n > 0 for n in block)
+            and grid_shape(shape, block) == grid
+        ]
+
+    if configured := fitting(_configured_blocks(config)):
+        return configured[0]
     dividing = tuple(max(size // max(count, 1), 1) for size, count in zip(shape, grid, strict=True))
-    for block in (*_configured_blocks(config), (128, 128), (1, 128), dividing):
-        whole = (1,) * (len(shape) - len(block)) + block
-        if (
-            len(whole) == len(shape)
-            and all(type(n) is int and n > 0 for n in whole)
-            and grid_shape(shape, whole) == grid
-        ):
-            return whole
-    raise ValueError(f"no known block size gives {grid} scales for shape {shape}")
+    guesses = sorted(
+        {tuple(map(min, block, shape)) for block in fitting([(128, 128), (1, 128), dividing])}
+    )
+    if not guesses:
+        raise ValueError(f"no known block size gives {grid} scales for shape {shape}")
+    if len(guesses) > 1:
+        raise ValueError(
+            f"blocks of {guesses[0]} and {guesses[1]} both fit, and no config says which"
+        )
+    return guesses[0]
 
 
 def _float_scaled(config: Any, weight: Array, scale: Array) -> Quantized:
@@ -123,9 +138,10 @@ def _layouts(config: Any) -> list[tuple[str, dict[str, tuple[str, ...]], Callabl
     """Each convention's name, its parts' suffixes with their types, and its reader."""
     floats, byte, scaled = ("F32", "BF16", "F16"), ("U8",), partial(_float_scaled, config)
     any_scale, e8m0 = (*floats, "U8", "F8_E8M0"), ("U8", "F8_E8M0")
+    deepseek = partial(_float_scaled, {"stated": config, "usual": {"block_structure": [128, 128]}})
     nvfp4 = {"weight_scale": ("F8_E4M3",)}
     return [
-        ("DeepSeek FP8", {"weight": _FP8, "weight_scale_inv": any_scale}, scaled),
+        ("DeepSeek FP8", {"weight": _FP8, "weight_scale_inv": any_scale}, deepseek),
         ("ModelOpt NVFP4", {"weight": byte, **nvfp4, "weight_scale_2": floats}, _modelopt_nvfp4),
         (
             "compressed-tensors NVFP4",
@@ -147,6 +163,25 @@ def _native(name: str, record: Any, *arrays: Array) -> Any:
     return native.rebuild(
         name, record, dict(zip((name + part for part in ("", *native.PARTS)), arrays, strict=False))
     )
+
+
+def _stray_parts(entries: Mapping[str, Entry], left: Iterable[str]) -> list[str]:
+    """Of the tensors that no layout took, those that may change what some codes mean."""
+    coded = {name for name, entry in entries.items() if entry.dtype in _CODE_TYPES}
+    modules = {name.rpartition(".")[0] for name in coded}
+    layers = tuple(
+        f"{name.rpartition('.')[0]}." for name in coded if name.endswith((".weight", "_packed"))
+    )
+
+    def stray(name: str) -> bool:
+        module, _, last = name.rpartition(".")
+        return bool(
+            _QUANTISATION_PART.search(name)
+            or (module in modules and ("scale" in last or last.endswith("blocks")))
+            or (name.startswith(layers) and last not in ("weight", "bias"))
+        )
+
+    return sorted(name for name in left if stray(name) and not ACTIVATION_SCALE.search(name))
 
 
 def find_groups(
@@ -176,16 +211,9 @@ def find_groups(
                 )
                 taken.update(parts)
 
-    narrow = {
-        name.rpartition(".")[0]
-        for name, entry in entries.items()
-        if entry.dtype in (*_FP8, "U8", "I8", "F4")
-    }
-    for name in entries.keys() - taken:
-        beside_narrow = "scale" in name.rpartition(".")[2] and name.rpartition(".")[0] in narrow
-        if (beside_narrow or _QUANTISATION_PART.search(name)) and not ACTIVATION_SCALE.search(name):
-            raise ValueError(
-                f"unknown convention: {name} ({entries[name].dtype}) belongs to no layout "
-                "that fp8ref knows"
-            )
+    if stray := _stray_parts(entries, entries.keys() - taken):
+        raise ValueError(
+            f"unknown convention: {stray[0]} ({entries[stray[0]].dtype}) belongs to no layout "
+            "that fp8ref knows"
+        )
     return groups

@@ -45,8 +45,12 @@ _NOT_LINEAR = {
     "a norm": r"norm|(^|\.)ln(_\w+)?\.weight$",
     "the output head": r"(^|\.)(lm_head|predictions\.decoder)\.weight$",
     "a router": r"(^|\.)(gate|router)\.weight$",
-    "a transposed Conv1D layer": r"(^|\.)h\.\d+\.(attn|mlp)\.(c_attn|c_proj|c_fc)\.weight$",
 }
+# GPT-2 and its kin store these transposed. Other families use the names for linear layers.
+_CONV1D = re.compile(r"(^|\.)h\.\d+\.(attn|mlp)\.(c_attn|c_proj|c_fc)\.weight$")
+_LINEAR_FAMILIES = ("gpt_bigcode", "gpt_neo", "qwen")
+# transformers fuses experts as it loads them, and mishandles the scales of these schemes.
+_UNSAFE_FOR_EXPERTS = ("fp8_block", "mxfp8", "nvfp4")
 
 
 @dataclass
@@ -56,6 +60,7 @@ class Outcome:
     converted: dict[str, list[str]] = field(default_factory=dict)
     left: dict[str, list[str]] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
+    omitted_files: list[str] = field(default_factory=list)
 
 
 def why_left(name: str, entry: Entry, include: Sequence[str], exclude: Sequence[str]) -> str | None:
@@ -93,6 +98,11 @@ def check_patterns(model: Model, *patterns: str) -> None:
                 f"the pattern {pattern!r} matches no tensor, such as "
                 f"{next(iter(model.entries), '')}"
             )
+
+
+def check_finite(name: str, weight: Array) -> None:
+    if not np.isfinite(weight).all():
+        raise ValueError(f"{name} holds NaN or Inf: repair it, or exclude it")
 
 
 def _compressed(name: str, q: Quantized) -> dict[str, Array]:
@@ -143,21 +153,24 @@ def quantize_model(
     model, outcome = Model(Path(source)), Outcome()
     if model.groups:
         raise ValueError(
-            f"{source} is quantised already ({model.groups[0].convention}): dequantize it first"
+            f"{source} is quantised already ({model.groups[0].name} is "
+            f"{model.groups[0].convention}): dequantize it first"
         )
     check_patterns(model, *include, *exclude)
     group, ignored = arguments.get("group_size", 1), {"lm_head"}
+    family = (model.config or {}).get("model_type")
     for name, entry in model.entries.items():
         reason = why_left(name, entry, include, exclude)
         if not reason and name.rpartition(".")[2] != "weight":
             reason = "not named weight, as the layout needs"
+        if not reason and _CONV1D.search(name) and family not in _LINEAR_FAMILIES:
+            reason = "a transposed Conv1D layer"
+        if not (reason or include) and ".experts." in name and key in _UNSAFE_FOR_EXPERTS:
+            reason = f"an expert, which transformers misloads as {key}"
         if not reason and entry.shape[1] % group:
             reason = f"rows that are not a multiple of {group} long"
-        (
-            outcome.left.setdefault(reason, [])
-            if reason
-            else outcome.converted.setdefault(str(resolved), [])
-        ).append(name)
+        names = outcome.left if reason else outcome.converted
+        names.setdefault(reason or str(resolved), []).append(name)
         if reason and len(entry.shape) == 2 and name.endswith(".weight"):
             ignored.add(name.removesuffix(".weight"))
     if not (chosen := set(outcome.converted.get(str(resolved), ()))):
@@ -184,9 +197,14 @@ def quantize_model(
     }
 
     def convert(name: str, array: Array) -> dict[str, Array]:
-        return _compressed(name, quantize(array, resolved)) if name in chosen else {name: array}
+        if name not in chosen:
+            return {name: array}
+        check_finite(name, array)
+        return _compressed(name, quantize(array, resolved))
 
-    model.write(Path(output), _counting(model, convert, progress), config, overwrite)
+    outcome.omitted_files = model.write(
+        Path(output), _counting(model, convert, progress), config, overwrite
+    )
     return outcome
 
 
@@ -215,7 +233,8 @@ def dequantize_model(
         if isinstance(tensor, Quantized):
             outcome.converted.setdefault(conventions[name], []).append(name)
             return {name: tensor.dequantize(chosen)}
-        if ACTIVATION_SCALE.search(name):
+        quantised_layer = f"{name.rpartition('.')[0]}.weight" in conventions
+        if ACTIVATION_SCALE.search(name) and (quantised_layer or tensor.size == 1):
             outcome.dropped.append(name)
             return {}
         if tensor.dtype in FORMAT_OF and tensor.itemsize == 1:
@@ -225,5 +244,7 @@ def dequantize_model(
         return {name: tensor}
 
     changes = [("dtype", chosen.name), ("torch_dtype", chosen.name)]
-    model.write(Path(output), _counting(model, convert, progress), None, overwrite, changes)
+    outcome.omitted_files = model.write(
+        Path(output), _counting(model, convert, progress), None, overwrite, changes
+    )
     return outcome

@@ -12,7 +12,7 @@ from ..extras import require
 from ..files import replacing
 from ..scaling.functions import quantize
 from ..scaling.schemes import Scheme, SchemeLike, get_scheme
-from .convert import PathLike, Progress, check_patterns, why_left
+from .convert import PathLike, Progress, check_finite, check_patterns, why_left
 from .models import Model
 
 DEFAULT_SCHEMES = ("fp8_channel", "mxfp8", "nvfp4", "mxfp4")
@@ -22,7 +22,7 @@ _ROWS = 256  # measured at a time, to bound the float64 temporaries
 
 @dataclass(frozen=True)
 class Measurement:
-    """Over a tensor's finite values. Shares run from 0 to 1."""
+    """Shares run from 0 to 1."""
 
     tensor: str
     scheme: Scheme
@@ -43,6 +43,7 @@ def snr_db(signal: float, noise: float) -> float:
 
 
 def measure(name: str, x: Array, scheme: Scheme) -> Measurement:
+    check_finite(name, x)
     q = quantize(x, scheme)
     restored, scales = q.dequantize(), np.broadcast_to(q.element_scales(), x.shape)
     sums, histogram = np.zeros(4), np.zeros(len(_EDGES) - 1, np.int64)
@@ -52,12 +53,8 @@ def measure(name: str, x: Array, scheme: Scheme) -> Measurement:
         with np.errstate(divide="ignore", invalid="ignore"):
             errors, scaled = values - restored[rows], abs(values / scales[rows])
             bins = (np.log2(scaled[scaled > 0]) - _EDGES[0]) / (_EDGES[1] - _EDGES[0])
-        if not (finite := np.isfinite(errors)).all():
-            values, errors = np.where(finite, values, 0), np.where(finite, errors, 0)
         # A scale that rounded down by its last bit has not clipped anything.
-        clipped = (
-            (scaled > scheme.element_format.max * (1 + 2**-20)) & (restored[rows] != 0) & finite
-        )
+        clipped = (scaled > scheme.element_format.max * (1 + 2**-20)) & (restored[rows] != 0)
         flushed = (restored[rows] == 0) & (values != 0)
         sums += np.vdot(values, values), np.vdot(errors, errors), clipped.sum(), flushed.sum()
         histogram += np.bincount(

@@ -15,8 +15,8 @@ from .shards import Entry, read_arrays, read_header, write_arrays
 
 QUANTIZATION = "quantization_config"
 _INDEX = "model.safetensors.index.json"
-_REPLACED = (_INDEX, "config.json", "hf_quant_config.json")
-_OTHER_WEIGHTS = (
+_CONFIGS = ("config.json", "hf_quant_config.json")
+_WEIGHTS = (
     ".safetensors",
     ".bin",
     ".pt",
@@ -43,16 +43,30 @@ def _json_file(path: Path) -> dict[str, Any] | None:
     return _json_object(path.read_bytes(), path) if path.is_file() else None
 
 
+def _index_of(path: Path) -> Path:
+    """Some libraries give it another stem."""
+    found = list(path.glob("*.safetensors.index.json"))
+    return found[0] if len(found) == 1 else path / _INDEX
+
+
+def _weight_map(index: Path) -> dict[str, Any]:
+    homes = (_json_file(index) or {}).get("weight_map", {})
+    if not isinstance(homes, dict):
+        raise ValueError(f"the weight_map in {index} is not a JSON object")
+    return homes
+
+
+def _files_in(folder: Path) -> set[Path]:
+    return {file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir()}
+
+
 def _shards_of(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    if index := _json_file(path / _INDEX):
-        names = {*map(str, dict(index.get("weight_map") or {}).values())}
-        if any(Path(name).name != name for name in names):
-            raise ValueError(f"{path / _INDEX} names a file outside its folder")
-        shards = sorted(path / name for name in names)
-    else:
-        shards = sorted(path.glob("*.safetensors"))
+    names = {*map(str, _weight_map(index := _index_of(path)).values())}
+    if any(Path(name).name != name for name in names):
+        raise ValueError(f"{index} names a file outside its folder")
+    shards = sorted([path / name for name in names] or path.glob("*.safetensors"))
     if not shards:
         raise ValueError(f"{path} has no safetensors files")
     return shards
@@ -77,10 +91,8 @@ class Model:
             self.entries |= entries
             self._homes |= dict.fromkeys(entries, shard)
             records |= native.records_in(self.metadata[shard], shard)
-        if (
-            missing := dict((_json_file(path / _INDEX) or {}).get("weight_map") or {}).keys()
-            - self.entries.keys()
-        ):
+        self._index = _index_of(path)
+        if missing := _weight_map(self._index).keys() - self.entries.keys():
             raise ValueError(f"{min(missing)} is in the index, but in none of the shards")
 
         # A lone shard is described by its own metadata, or by the config beside it.
@@ -116,6 +128,35 @@ class Model:
     def tensor_count(self) -> int:
         return len(self.entries) - sum(len(group.parts) - 1 for group in self.groups)
 
+    def _other_files(self) -> tuple[list[Path], list[Path]]:
+        """Those that go with the model, and those that hold weights which are not converted."""
+        own = {*_CONFIGS, self._index.name, *(shard.name for shard in self.shards)}
+        files = [
+            file
+            for file in sorted(_files_in(self.path))
+            if str(file) not in own and not any(part.startswith(".") for part in file.parent.parts)
+        ]
+        weights = [file for file in files if file.name.endswith(_WEIGHTS)]
+        return [file for file in files if file not in weights], weights
+
+    def _check_output(self, output: Path, overwrite: bool, copied: list[Path]) -> None:
+        source, destination = self.path.resolve(), output.resolve()
+        # A model in a download cache is a folder of links to files elsewhere.
+        inputs = [source, *(shard.resolve() for shard in self.shards)]
+        if source in destination.parents or any(
+            path.is_relative_to(destination) for path in inputs
+        ):
+            raise ValueError("the output must lie apart from the input")
+        if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+            return
+        if not overwrite:
+            raise FileExistsError(f"{output} exists: choose another name, or pass --overwrite")
+        if output.is_dir() != self.path.is_dir():
+            raise ValueError(f"{output} is not a model of the same kind, so it stays")
+        written = {"config.json", self._index.name, *(shard.name for shard in self.shards)}
+        if lost := _files_in(output) - {*copied, *map(Path, written)}:
+            raise ValueError(f"replacing {output} would lose {min(lost)}, so it stays")
+
     def write(
         self,
         output: Path,
@@ -123,39 +164,25 @@ class Model:
         quantization: dict[str, Any] | None,
         overwrite: bool,
         changes: Iterable[tuple[str, Any]] = (),
-    ) -> None:
-        """A converted copy, shard by shard, which appears only when it is whole."""
-        source, destination = self.path.resolve(), output.resolve()
-        if destination == source or destination in source.parents or source in destination.parents:
-            raise ValueError("the output must lie apart from the input")
-        if output.exists() and not (output.is_dir() and not any(output.iterdir())):
-            if not overwrite:
-                raise FileExistsError(f"{output} exists: choose another name, or pass --overwrite")
-            if output.is_dir() != self.path.is_dir() or (
-                output.is_dir() and not any(output.glob("*.safetensors"))
-            ):
-                raise ValueError(
-                    f"{output} is not a model of the same kind, so it will not be replaced"
-                )
-
+    ) -> list[str]:
+        """A converted copy, shard by shard, which appears only when it is whole. Returns the names
+        of the files that it lacks."""
+        copied, omitted = self._other_files()
+        self._check_output(output, overwrite, copied)
         with drafting(output) as draft:
             if not self.path.is_dir():
                 extra = {QUANTIZATION: json.dumps(quantization)} if quantization else {}
                 self._write_shard(self.path, draft, convert, extra)
-                return
+                return []
             draft.mkdir()
             sizes = {s.name: self._write_shard(s, draft / s.name, convert, {}) for s in self.shards}
-            for file in self.path.iterdir():
-                if (
-                    file.is_file()
-                    and file.name not in _REPLACED
-                    and not file.name.endswith(_OTHER_WEIGHTS)
-                ):
-                    shutil.copyfile(file, draft / file.name)
-            if len(sizes) > 1 or (self.path / _INDEX).exists():
+            for file in copied:
+                (draft / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.path / file, draft / file)
+            if len(sizes) > 1 or self._index.exists():
                 total = sum(sum(shard.values()) for shard in sizes.values())
                 homes = {name: file for file, shard in sizes.items() for name in shard}
-                (draft / _INDEX).write_text(
+                (draft / self._index.name).write_text(
                     json.dumps({"metadata": {"total_size": total}, "weight_map": homes}, indent=2)
                 )
             config = {
@@ -164,6 +191,7 @@ class Model:
             config |= {key: value for key, value in changes if key in config}
             if config := config | ({QUANTIZATION: quantization} if quantization else {}):
                 (draft / "config.json").write_text(json.dumps(config, indent=2))
+        return [str(file) for file in omitted]
 
     def _write_shard(
         self,

@@ -87,7 +87,10 @@ def write_arrays(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str,
         )
         for name, array in laid_out.items()
     }
+    path.touch()  # for the user's usual permissions: the library makes its files private
+    permissions = path.stat().st_mode
     try:
         safetensors.serialize_file(specs, path, dict(metadata))
     except safetensors.SafetensorError as error:
         raise OSError(f"cannot write the tensors: {error}") from error
+    path.chmod(permissions)

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -47,7 +48,8 @@ def _places(command: Command) -> Command:
 
 
 def _print_outcome(outcome: Outcome, verb: str) -> None:
-    dropped = {"scales for activations": outcome.dropped} if outcome.dropped else {}
+    gone = {"scales for activations": outcome.dropped, "other weight files": outcome.omitted_files}
+    dropped = {reason: names for reason, names in gone.items() if names}
     for label, groups in ((verb, outcome.converted), ("left", outcome.left), ("dropped", dropped)):
         for reason, names in groups.items():
             click.echo(
@@ -107,6 +109,10 @@ def inspect(
     """Compare schemes on each weight: signal to noise, and the shares clipped and flushed."""
     if plot:
         require("matplotlib", "plot")  # now, rather than after the work
+        if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, not {plot}")
+        if Path(plot).resolve() == Path(source).resolve():
+            raise ValueError("the plot must lie apart from the input")
     with _progress("Measuring") as progress:
         found = inspection.inspect_model(
             source, schemes or inspection.DEFAULT_SCHEMES, progress=progress, **keywords

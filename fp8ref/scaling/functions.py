@@ -41,7 +41,7 @@ def _resolve(
     ):
         raise ValueError("quantising takes no flush_inputs, and no nan for elements that lack one")
     # Non-finite values are dealt with apart, so an infinite quotient is only an overflow.
-    return scheme, replace(mode, saturate=keywords.get("saturate") is not False)
+    return scheme, replace(mode, saturate=keywords.get("saturate") is None or bool(mode.saturate))
 
 
 def _in_kernel_type(x: Array, scheme: Scheme) -> Array:
@@ -51,7 +51,10 @@ def _in_kernel_type(x: Array, scheme: Scheme) -> Array:
         return x
     # Rounding to odd first changes no result of a power-of-two rule.
     rounding = "to_odd" if scheme.scale_rule in POWER_RULES else "nearest_even"
-    return np.asarray(astype(x, FLOAT32, rounding=rounding, saturate="propagate"))
+    narrowed, flags = astype(x, FLOAT32, rounding=rounding, flags=True)
+    if np.any(flags & Flags.OVERFLOW):
+        raise ValueError("scaling works in float32, and x has finite values beyond its range")
+    return np.asarray(narrowed)
 
 
 def _given_scales(scale: ArrayLike, scheme: Scheme, grid: Shape) -> Array:
@@ -183,6 +186,8 @@ def _job(
             block = tuple(whole if n == 1 else 1 for whole, n in zip(block, spans, strict=False))
             single = False
         grid = () if single else grid_shape(array.shape, block)
+        if channel_axis is not None and np.shape(scale) == (array.shape[channel_axis],):
+            scale = np.reshape(scale, grid)
         scales = _given_scales(np.reshape(scale, ()) if single else scale, scheme, grid)
 
     if tensor_scale is None:

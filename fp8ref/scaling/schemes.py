@@ -65,7 +65,7 @@ class Scheme:
         fields["block"] = (
             tuple(map(_extent, block)) if isinstance(block, Sequence) else _extent(block)
         )
-        if isinstance(block, int) and self.block is None:
+        if block is not None and self.block is None:
             fields["block"] = (None,)
         scale_name = get_format(scale_format).name.replace("ue4m3", "e4m3")
         fields["scale_format"] = get_format(as_choice("scale_format", scale_name, tuple(_RULES_OF)))

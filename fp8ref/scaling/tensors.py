@@ -12,6 +12,8 @@ from ..extras import require
 def to_torch(array: Array) -> Any:
     """A CPU tensor over the same memory, which torch.from_numpy refuses for FP8 and bfloat16."""
     torch = require("torch", "torch")
+    if not isinstance(array, np.ndarray):
+        raise TypeError(f"to_torch takes a NumPy array, not {type(array).__name__}")
     if not hasattr(ml_dtypes, array.dtype.name):
         return torch.from_numpy(array)
     if (
@@ -27,6 +29,8 @@ def from_torch(tensor: Any) -> Array:
     """An array over a CPU tensor's memory. A tensor on another device is copied to the host."""
     torch, name = require("torch", "torch"), str(tensor.dtype).removeprefix("torch.")
     tensor = tensor.detach().cpu().resolve_neg()
+    if name.endswith("_x2"):
+        raise TypeError(f"{name} is packed: give unpack the tensor's view as torch.uint8")
     if not hasattr(ml_dtypes, name):
         return np.asarray(tensor.numpy())
     integers = tensor.view(torch.int16 if tensor.element_size() == 2 else torch.int8)

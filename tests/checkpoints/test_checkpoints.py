@@ -81,7 +81,18 @@ def test_published_conventions_with_each_part_in_its_own_shard(parts, expected, 
     assert found == {"layer.weight": expected}
 
 
-@pytest.mark.parametrize("stray", ["weight_zero_point", "scale", "weight_scale_3", "qzeros"])
+@pytest.mark.parametrize(
+    "stray",
+    [
+        "weight_zero_point",
+        "scale",
+        "weight_scale_3",
+        "qzeros",
+        "weight.scale",
+        "weight_offset",
+        "weight_quantizer._scale",
+    ],
+)
 def test_a_scale_is_never_ignored(stray, tmp_path):
     fp.save(tmp_path / "in", {"a.weight": FP8, f"a.{stray}": np.float32(2)})
     result = run_command(f"dequantize {tmp_path}/in {tmp_path}/out")
@@ -137,6 +148,47 @@ def test_truncated_and_foreign_files(damage, model, tmp_path):
     result = run_command(f"quantize {model} {tmp_path}/q --scheme nvfp4")
     assert (result.exit_code, "b.safetensors is truncated" in result.stderr) == (2, True)
     assert not (tmp_path / "q").exists()
+
+
+def test_overwriting_loses_neither_other_files_nor_linked_inputs(model, tmp_path):
+    fp.quantize_model(model, tmp_path / "q", "mxfp4")
+    (tmp_path / "q/notes.txt").write_text("mine")
+    with pytest.raises(ValueError, match="would lose notes"):
+        fp.quantize_model(model, tmp_path / "q", "mxfp4", overwrite=True)
+    (links := tmp_path / "links").mkdir()
+    for file in model.iterdir():
+        (links / file.name).symlink_to(file)
+    with pytest.raises(ValueError, match="apart from the input"):
+        fp.quantize_model(links, model, "mxfp4", overwrite=True)
+
+
+def test_other_files_are_copied_or_listed(model, tmp_path):
+    (model / "pooling").mkdir()
+    (model / "pooling/config.json").write_text("{}")
+    (model / "projector.pt").write_text("weights")
+    assert fp.quantize_model(model, tmp_path / "q", "mxfp4").omitted_files == ["projector.pt"]
+    assert (tmp_path / "q/pooling/config.json").read_text() == "{}"
+    assert len({file.stat().st_mode for file in (tmp_path / "q").glob("*.*")}) == 1
+
+
+def test_an_ambiguous_block_size_is_refused(tmp_path):
+    weight, scales = np.ones((4, 192), float8_e4m3fn), np.ones((4, 2), np.float32)
+    fp.save(tmp_path / "in", {"a.weight": weight, "a.weight_scale": scales})
+    with pytest.raises(ValueError, match=r"\(1, 96\) and \(1, 128\) both fit"):
+        fp.dequantize_model(tmp_path / "in", tmp_path / "out")
+
+
+def test_parameters_with_names_like_scales_survive(tmp_path):
+    fp.save(tmp_path / "in", {"a.weight": X, "attn.q_scale": X[0], "ls.scales": X[1]})
+    fp.quantize_model(tmp_path / "in", tmp_path / "q", "mxfp4")
+    fp.dequantize_model(tmp_path / "q", tmp_path / "out")
+    assert fp.load(tmp_path / "out").keys() == {"a.weight", "attn.q_scale", "ls.scales"}
+
+
+def test_a_weight_with_nan_is_named(tmp_path):
+    fp.save(tmp_path / "in", {"a.weight": np.full((1, 32), np.nan, bfloat16)})
+    for command in f"quantize {tmp_path}/in {tmp_path}/q --scheme mxfp4", f"inspect {tmp_path}/in":
+        assert "a.weight holds NaN" in run_command(command).stderr
 
 
 def test_memory_follows_the_shard_and_not_the_model(tmp_path):

@@ -330,3 +330,19 @@ def test_a_third_party_quantisers_scale_is_off(element, bias, overflow):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("no", [False, np.False_, 0])
+def test_saturation_can_be_turned_off(no):
+    assert np.isnan(fp.fake_quantize(np.float32([500]), "e4m3", scale=1, saturate=no)).all()
+
+
+def test_values_beyond_float32_are_refused():
+    with pytest.raises(ValueError, match="beyond its range"):
+        fp.quantize([1e39, 1.0], "mxfp8")
+
+
+@pytest.mark.parametrize(("axis", "codes"), [(0, [[4, 4], [2, 2]]), (1, [[4, 2], [4, 2]])])
+def test_a_list_of_scales_follows_the_channel_axis(axis, codes):
+    q = fp.quantize(np.full((2, 2), 4.0), "int8", channel_axis=axis, scale=[1, 2])
+    assert q.codes.tolist() == codes
