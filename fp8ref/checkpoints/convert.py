@@ -166,6 +166,11 @@ def quantize_model(
         if not reason and _CONV1D.search(name) and family not in _LINEAR_FAMILIES:
             reason = "a transposed Conv1D layer"
         if not (reason or include) and ".experts." in name and key in _UNSAFE_FOR_EXPERTS:
+            if key == "nvfp4":  # leaving them plain would not load either
+                raise ValueError(
+                    "transformers misloads nvfp4 experts: choose mxfp4 or fp8_channel, or, for "
+                    "another runtime, name the layers with --include"
+                )
             reason = f"an expert, which transformers misloads as {key}"
         if not reason and entry.shape[1] % group:
             reason = f"rows that are not a multiple of {group} long"

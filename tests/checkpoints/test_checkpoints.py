@@ -191,6 +191,13 @@ def test_a_weight_with_nan_is_named(tmp_path):
         assert "a.weight holds NaN" in run_command(command).stderr
 
 
+def test_experts_are_not_written_as_transformers_would_misload_them(tmp_path):
+    fp.save(source := tmp_path / "in", {"a.weight": X, "mlp.experts.0.up.weight": X})
+    assert fp.quantize_model(source, tmp_path / "q", "mxfp8").converted == {"mxfp8": ["a.weight"]}
+    with pytest.raises(ValueError, match="nvfp4 experts"):
+        fp.quantize_model(source, tmp_path / "r", "nvfp4")
+
+
 def test_memory_follows_the_shard_and_not_the_model(tmp_path):
     (tmp_path / "in").mkdir()
     weight = np.ones((512, 512), np.float32)
