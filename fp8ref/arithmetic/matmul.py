@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .. import oracle
 from ..codec.dtypes import FLOAT32, FLOAT64
 from ..codec.functions import astype
-from ..codec.operands import Array, as_array, as_codes, is_masked
+from ..codec.operands import Array, as_array, as_codes, refuse_masked
 from ..codec.resolve import Formats, operand_formats
 from ..formats import F64, Flags, Format
 from .accumulators import Accumulator, get_accumulator
@@ -61,8 +61,7 @@ def _unrounded(formats: tuple[Format, ...], a: Array, b: Array, c: Array) -> Arr
 def _addend(c: ArrayLike | None, float32_only: bool) -> Array:
     if c is None:
         return np.zeros((), FLOAT32 if float32_only else FLOAT64)
-    if is_masked(c):
-        raise TypeError("matmul cannot keep a mask: fill the masked array first")
+    refuse_masked("matmul", c)
     exact, flags = astype(as_array(c), FLOAT32 if float32_only else FLOAT64, flags=True)
     if (flags & Flags.INEXACT).any():
         raise ValueError(f"c has values that {exact.dtype} cannot hold exactly: round them first")
@@ -73,8 +72,7 @@ def _broadcast_product(
     work: Callable[[Array, Array, Array], Array], a: Array, b: Array, c: Array, dtype: type
 ) -> Any:
     """np.matmul's rules for shapes, around `work`, which takes three stacks of equal height."""
-    if is_masked(a) or is_masked(b):
-        raise TypeError("matmul cannot keep a mask: fill the masked array first")
+    refuse_masked("matmul", a, b)
     clashes = (
         x != y and 1 not in (x, y) for x, y in zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
     )

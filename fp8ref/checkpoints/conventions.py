@@ -55,8 +55,8 @@ def _configured_blocks(config: Any) -> Iterator[Shape]:
                 yield from _configured_blocks(value)
 
 
-def _block_of(shape: Shape, grid: Shape, config: Any) -> Shape:
-    """A ragged edge leaves several sizes possible, so those that the config names come first."""
+def _block_of(shape: Shape, grid: Shape, stated: Iterable[Shape]) -> Shape:
+    """A ragged edge leaves several sizes possible, so the stated ones come first."""
 
     def fitting(blocks: Iterable[Shape]) -> list[Shape]:
         padded = ((1,) * (len(shape) - len(block)) + block for block in blocks)
@@ -68,7 +68,7 @@ def _block_of(shape: Shape, grid: Shape, config: Any) -> Shape:
             and grid_shape(shape, block) == grid
         ]
 
-    if configured := fitting(_configured_blocks(config)):
+    if configured := fitting(stated):
         return configured[0]
     dividing = tuple(max(size // max(count, 1), 1) for size, count in zip(shape, grid, strict=True))
     guesses = sorted(
@@ -83,13 +83,15 @@ def _block_of(shape: Shape, grid: Shape, config: Any) -> Shape:
     return guesses[0]
 
 
-def _float_scaled(config: Any, weight: Array, scale: Array) -> Quantized:
+def _float_scaled(
+    config: Any, weight: Array, scale: Array, usual: Iterable[Shape] = ()
+) -> Quantized:
     scales = np.asarray(astype(_as_e8m0(scale) if scale.dtype == np.uint8 else scale, np.float32))
     if scales.size == 1 or (scales.ndim == 1 and scales.shape == weight.shape[:1]):
         scales = scales.reshape(-1, *(1,) * (weight.ndim - 1))
     if scales.ndim != weight.ndim:
         raise ValueError(f"scales of shape {scale.shape} do not suit shape {weight.shape}")
-    block = _block_of(weight.shape, scales.shape, config)
+    block = _block_of(weight.shape, scales.shape, [*_configured_blocks(config), *usual])
     element = "int8" if weight.dtype == np.int8 else FORMAT_OF[weight.dtype]
     return Quantized(weight.view(np.uint8), scales, np.float32(1), Scheme(element, block), block)
 
@@ -138,7 +140,7 @@ def _layouts(config: Any) -> list[tuple[str, dict[str, tuple[str, ...]], Callabl
     """Each convention's name, its parts' suffixes with their types, and its reader."""
     floats, byte, scaled = ("F32", "BF16", "F16"), ("U8",), partial(_float_scaled, config)
     any_scale, e8m0 = (*floats, "U8", "F8_E8M0"), ("U8", "F8_E8M0")
-    deepseek = partial(_float_scaled, {"stated": config, "usual": {"block_structure": [128, 128]}})
+    deepseek = partial(scaled, usual=[(128, 128)])
     nvfp4 = {"weight_scale": ("F8_E4M3",)}
     return [
         ("DeepSeek FP8", {"weight": _FP8, "weight_scale_inv": any_scale}, deepseek),

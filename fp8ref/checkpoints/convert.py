@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ from ..scaling.quantized import Quantized
 from ..scaling.schemes import SCHEMES, get_scheme
 from .conventions import ACTIVATION_SCALE
 from .models import Model
-from .shards import Entry
+from .selection import NOT_LINEAR, check_finite, check_patterns, why_left
 
 PathLike = str | os.PathLike[str]
 Progress = Callable[[int, int], object]  # tensors done, and in all
@@ -39,13 +38,6 @@ LAYOUTS: dict[str, tuple[str, dict[str, Any]]] = {
         {"strategy": "tensor_group", "group_size": 16, "scale_dtype": "torch.float8_e4m3fn"},
     ),
 }
-# A file does not say what kind of layer a matrix belongs to, so its name has to.
-_NOT_LINEAR = {
-    "an embedding": r"embed|(^|\.)(wte|wpe|shared|relative_attention_bias)\.weight$",
-    "a norm": r"norm|(^|\.)ln(_\w+)?\.weight$",
-    "the output head": r"(^|\.)(lm_head|predictions\.decoder)\.weight$",
-    "a router": r"(^|\.)(gate|router)\.weight$",
-}
 # GPT-2 and its kin store these transposed. Other families use the names for linear layers.
 _CONV1D = re.compile(r"(^|\.)h\.\d+\.(attn|mlp)\.(c_attn|c_proj|c_fc)\.weight$")
 _LINEAR_FAMILIES = ("gpt_bigcode", "gpt_neo", "qwen")
@@ -61,48 +53,6 @@ class Outcome:
     left: dict[str, list[str]] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
     omitted_files: list[str] = field(default_factory=list)
-
-
-def why_left(name: str, entry: Entry, include: Sequence[str], exclude: Sequence[str]) -> str | None:
-    """None for the weights to take: those of linear layers, or those that `include` matches."""
-
-    def matches(patterns: Sequence[str]) -> bool:
-        return any(
-            fnmatchcase(form, p) for p in patterns for form in (name, name.removesuffix(".weight"))
-        )
-
-    if matches(exclude):
-        return "excluded"
-    if include and not matches(include):
-        return "not included"
-    if not include:
-        for reason, pattern in _NOT_LINEAR.items():
-            if re.search(pattern, name.lower()):
-                return reason
-    if (
-        entry.dtype not in ("F64", "F32", "BF16", "F16")
-        or len(entry.shape) != 2
-        or not all(entry.shape)
-    ):
-        return "not a matrix of floats"
-    return None if include or name.endswith("weight") else "not a layer's weight"
-
-
-def check_patterns(model: Model, *patterns: str) -> None:
-    for pattern in patterns:
-        if all(
-            why_left(name, entry, (), [pattern]) != "excluded"
-            for name, entry in model.entries.items()
-        ):
-            raise ValueError(
-                f"the pattern {pattern!r} matches no tensor, such as "
-                f"{next(iter(model.entries), '')}"
-            )
-
-
-def check_finite(name: str, weight: Array) -> None:
-    if not np.isfinite(weight).all():
-        raise ValueError(f"{name} holds NaN or Inf: repair it, or exclude it")
 
 
 def _compressed(name: str, q: Quantized) -> dict[str, Array]:
@@ -189,7 +139,7 @@ def quantize_model(
         "symmetric": True,
         "dynamic": False,
     }
-    embeddings = any(re.search(_NOT_LINEAR["an embedding"], name.lower()) for name in chosen)
+    embeddings = any(re.search(NOT_LINEAR["an embedding"], name.lower()) for name in chosen)
     targets = ["Linear", *["Embedding"] * embeddings]
     config = {
         "quant_method": "compressed-tensors",

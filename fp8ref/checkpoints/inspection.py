@@ -12,8 +12,9 @@ from ..extras import require
 from ..files import replacing
 from ..scaling.functions import quantize
 from ..scaling.schemes import Scheme, SchemeLike, get_scheme
-from .convert import PathLike, Progress, check_finite, check_patterns, why_left
+from .convert import PathLike, Progress
 from .models import Model
+from .selection import check_finite, check_patterns, why_left
 
 DEFAULT_SCHEMES = ("fp8_channel", "mxfp8", "nvfp4", "mxfp4")
 _EDGES = np.arange(-24, 20.1, 0.25)  # of the histograms' bins, in binades
@@ -43,7 +44,6 @@ def snr_db(signal: float, noise: float) -> float:
 
 
 def measure(name: str, x: Array, scheme: Scheme) -> Measurement:
-    check_finite(name, x)
     q = quantize(x, scheme)
     restored, scales = q.dequantize(), np.broadcast_to(q.element_scales(), x.shape)
     sums, histogram = np.zeros(4), np.zeros(len(_EDGES) - 1, np.int64)
@@ -82,7 +82,7 @@ def inspect_model(
     exclude: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> list[Measurement]:
-    """Measures each scheme on each weight that `quantize_model` would take."""
+    """Measures each scheme on the linear layers' weights, or on those that `include` matches."""
     resolved = dict.fromkeys(map(get_scheme, [schemes] if isinstance(schemes, str) else schemes))
     model = Model(Path(source))
     if model.groups:
@@ -99,6 +99,7 @@ def inspect_model(
     for shard in model.shards:
         for name, tensor in model.tensors(shard):
             if name in chosen:
+                check_finite(name, tensor)
                 measurements += [measure(name, tensor, scheme) for scheme in resolved]
                 if progress:
                     progress(len(measurements) // len(resolved), len(chosen))

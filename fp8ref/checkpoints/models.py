@@ -60,10 +60,10 @@ def _files_in(folder: Path) -> set[Path]:
     return {file.relative_to(folder) for file in folder.rglob("*") if not file.is_dir()}
 
 
-def _shards_of(path: Path) -> list[Path]:
+def _shards_of(path: Path, index: Path, weight_map: Mapping[str, Any]) -> list[Path]:
     if not path.is_dir():
         return [path]
-    names = {*map(str, _weight_map(index := _index_of(path)).values())}
+    names = {*map(str, weight_map.values())}
     if any(Path(name).name != name for name in names):
         raise ValueError(f"{index} names a file outside its folder")
     shards = sorted([path / name for name in names] or path.glob("*.safetensors"))
@@ -76,7 +76,9 @@ class Model:
     """Only headers are read at first, so a damaged shard is found before any work is done."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.shards = path, _shards_of(path)
+        self.path, self._index = path, _index_of(path)
+        weight_map = _weight_map(self._index)
+        self.shards = _shards_of(path, self._index, weight_map)
         self.config = _json_file(path / "config.json")
         self.entries: dict[str, Entry] = {}
         self.metadata: dict[Path, dict[str, str]] = {}
@@ -91,8 +93,7 @@ class Model:
             self.entries |= entries
             self._homes |= dict.fromkeys(entries, shard)
             records |= native.records_in(self.metadata[shard], shard)
-        self._index = _index_of(path)
-        if missing := _weight_map(self._index).keys() - self.entries.keys():
+        if missing := weight_map.keys() - self.entries.keys():
             raise ValueError(f"{min(missing)} is in the index, but in none of the shards")
 
         # A lone shard is described by its own metadata, or by the config beside it.

@@ -9,6 +9,7 @@ import ml_dtypes
 import numpy as np
 import safetensors
 
+from ..codec.dtypes import native
 from ..codec.operands import Array
 from ..scaling.packing import unpack
 
@@ -70,10 +71,7 @@ def read_arrays(path: Path) -> dict[str, Array]:
 def write_arrays(path: Path, arrays: Mapping[str, Array], metadata: Mapping[str, str]) -> None:
     # The library reads memory as it lies, whatever the strides and the byte order say.
     laid_out = {
-        name: np.asarray(
-            array, array.dtype if array.dtype.isnative else array.dtype.newbyteorder(), order="C"
-        )
-        for name, array in arrays.items()
+        name: np.asarray(array, native(array.dtype), order="C") for name, array in arrays.items()
     }
     for name, array in laid_out.items():
         if array.dtype.name not in DTYPES.values():

@@ -203,9 +203,14 @@ def _masked(data: Array, mask: Array, fill_value: Any = None) -> Array:
     return np.ma.masked_array(data, mask, fill_value=fill_value)
 
 
+def given_result(out: Out) -> Any:
+    """The caller's array for the result, as opposed to the flags."""
+    return out[0] if isinstance(out, tuple) and out else out
+
+
 def typed_results(results: Any, fmt: Format, out: Out) -> Any:
     """A call's codes, viewed as their format's own dtype unless the caller supplied the array."""
-    if (out[0] if isinstance(out, tuple) and out else out) is not None:
+    if given_result(out) is not None:
         return results
     if fmt.dtype is None:
         raise ValueError(

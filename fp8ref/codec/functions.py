@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..formats import FormatLike, ModeKeywords
-from .calls import Out, typed_results
+from .calls import Out, given_result, typed_results
 from .dtypes import DType, native
 from .operands import as_array, as_codes
 from .resolve import call_for
@@ -14,7 +14,7 @@ from .seeds import RandomLike
 
 
 def _out_dtype(out: Out) -> DType | None:
-    result = out[0] if isinstance(out, tuple) and out else out
+    result = given_result(out)
     return native(result.dtype) if isinstance(result, np.ndarray) else None
 
 

@@ -26,6 +26,11 @@ def is_masked(array: object) -> bool:
     return isinstance(array, np.ndarray) and hasattr(array, "filled")
 
 
+def refuse_masked(taker: str, *arrays: object) -> None:
+    if any(map(is_masked, arrays)):
+        raise TypeError(f"{taker} cannot keep a mask: fill the masked array first")
+
+
 def _is_nest(x: object) -> bool:
     return isinstance(x, Sequence) and not isinstance(x, str | bytes | bytearray | memoryview)
 

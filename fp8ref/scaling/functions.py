@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._core import active_target
 from ..codec.dtypes import FLOAT32, FLOAT64, native
 from ..codec.functions import astype, encode
-from ..codec.operands import Array, as_array, as_integers
+from ..codec.operands import Array, as_array, as_integers, refuse_masked
 from ..codec.seeds import RandomLike, as_seed, stream
 from ..formats import DEFAULT_RANDOM_BITS, Flags, FormatLike, Mode, ModeKeywords, get_mode
 from .blocks import Shape, any_in_block, block_shape, grid_shape, tiling
@@ -45,8 +45,7 @@ def _resolve(
 
 
 def _in_kernel_type(x: Array, scheme: Scheme) -> Array:
-    if type(x) is not np.ndarray:
-        raise TypeError("a scale cannot keep a mask: fill the masked array first")
+    refuse_masked("a scale", x)
     if x.dtype in KERNEL_DTYPES:
         return x
     # Rounding to odd first changes no result of a power-of-two rule.

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..codec.operands import Array, as_codes, code_error, is_masked
+from ..codec.operands import Array, as_codes, code_error, refuse_masked
 from ..formats import Format, FormatLike, get_format
 from ..formats.format import as_choice
 from .blocks import Shape, block_shape
@@ -49,8 +49,7 @@ def pack(codes: ArrayLike, fmt: FormatLike, order: str = "onnx") -> Array:
     """
     resolved = _format(fmt, order)
     array = as_codes(codes, resolved)
-    if is_masked(array):
-        raise TypeError("bytes cannot keep a mask: fill the masked array first")
+    refuse_masked("bytes", array)
     if array.size and (
         array.max() >> resolved.bits or (array.dtype.kind == "i" and array.min() < 0)
     ):

@@ -20,6 +20,7 @@ from .schemes import RULES, Scheme
 KERNEL_DTYPES = frozenset(
     dtype for dtype, fmt in FORMAT_OF.items() if fmt.name in ("f32", "f16", "bf16")
 )
+_DEFAULT_MODE = Mode()
 
 
 @lru_cache(maxsize=256)
@@ -129,7 +130,7 @@ class Quantized:
         results = np.empty(self.shape, chosen)
         if results.size:
             whole = np.asarray(self.tensor_scale, FLOAT32).reshape(())
-            kernel = scaler(self.scheme, chosen, _DEFAULT, 0, active_target())
+            kernel = scaler(self.scheme, chosen, _DEFAULT_MODE, 0, active_target())
             kernel.dequantize(
                 tiling(self.shape, self.block),
                 plain(self.codes),
@@ -138,6 +139,3 @@ class Quantized:
                 results,
             )
         return results
-
-
-_DEFAULT = Mode()

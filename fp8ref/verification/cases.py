@@ -79,8 +79,7 @@ class Cases:
             tally.cases += len(rows)
             tally.left_out += len(inputs) - len(rows)
             if tally.corners is not None:
-                corners = self.operation.corners(rows[:, : inputs.shape[1]])
-                tally.corners.update({name: int(mask.sum()) for name, mask in corners.items()})
+                tally.corners.update(self.operation.count_corners(rows[:, : inputs.shape[1]]))
             yield rows
 
 

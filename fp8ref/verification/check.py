@@ -37,8 +37,7 @@ class Coverage:
 
     def add(self, inputs: Array) -> None:
         if self._seen is None:
-            corners = self._operation.corners(inputs)
-            self._corners.update({name: int(mask.sum()) for name, mask in corners.items()})
+            self._corners.update(self._operation.count_corners(inputs))
             return
         index = np.zeros(len(inputs), np.uint64)
         for k, field in enumerate(self._operation.inputs):

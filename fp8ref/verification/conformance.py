@@ -208,11 +208,12 @@ def _judge(label: str, trial: _Trial) -> Row:
         twice = Elementwise(
             operation.word, operation.sources, operation.to, operation.keywords, via
         )
-        explained = wrong & ~trial.differs(twice)
+        still_wrong = trial.differs(twice)
+        explained = wrong & ~still_wrong
         if (
             via.mantissa_bits > operation.to.mantissa_bits
             and explained.any()
-            and not (trial.differs(twice) & ~wrong & ~free).any()
+            and not (still_wrong & ~wrong & ~free).any()
         ):
             row.faults.append(
                 f"rounds twice, through {via}: {trial.fault(np.flatnonzero(explained), operation)}"

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..codec.operands import Array
 from ..formats import get_format
+from ..scaling.tensors import to_torch
 
 # Gives codes or values, or raises NotImplementedError for a case that it does not have.
 Cast: TypeAlias = Callable[[Array, str], Any]
@@ -40,9 +41,7 @@ def _ml_dtypes(x: Array, name: str) -> Any:
 def _torch(device: str, x: Array, name: str) -> Any:
     torch = _load("torch")
     try:
-        tensor = (
-            torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name)).to(device)
-        )
+        tensor = to_torch(x).to(device)
     except (AssertionError, RuntimeError) as error:  # how torch says that there is no such device
         raise ValueError(f"torch cannot use the device {device!r}: {error}") from error
     return (

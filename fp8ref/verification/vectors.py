@@ -81,11 +81,12 @@ def write_vectors(
     if path is None:
         return write_cases(cases, style, output)  # type: ignore[arg-type]
 
-    if style in COMMENTLESS_STYLES and not is_stream_path(path):
+    needs_manifest = style in COMMENTLESS_STYLES and not is_stream_path(path)
+    if needs_manifest:
         refuse_foreign(manifest.path_beside(path), manifest.MARK)
     with ExitStack() as files:  # both files appear only if both are whole
         tally = write_cases(cases, style, files.enter_context(replacing(path)))
-        if style in COMMENTLESS_STYLES and not is_stream_path(path):
+        if needs_manifest:
             text = json.dumps(manifest.describe(cases, style, tally.cases), indent=2)
             files.enter_context(replacing(manifest.path_beside(path))).write(f"{text}\n".encode())
     return tally

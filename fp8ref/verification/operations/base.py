@@ -49,6 +49,11 @@ class Answers(NamedTuple):
     flags: Array
     defined: Array  # false where the result is a NaN that the format lacks
 
+    @staticmethod
+    def without_flags(results: Array) -> "Answers":
+        count = len(results)
+        return Answers(results.astype(np.uint64), np.zeros(count, np.uint8), np.ones(count, bool))
+
 
 class Tweak(NamedTuple):
     """A nearby convention. An explanation takes at most one from each aspect."""
@@ -137,6 +142,9 @@ class Operation(ABC):
         """The classes' names, and the index of each case's first."""
         corners = self.corners(cases)
         return list(corners), np.argmax(np.array([*corners.values()]), axis=0)
+
+    def count_corners(self, cases: Array) -> dict[str, int]:
+        return {name: int(mask.sum()) for name, mask in self.corners(cases).items()}
 
     def command_line(self) -> str:
         words = [self.name]

@@ -42,9 +42,7 @@ class BlockQuantiser(Operation):
     scheme_name: str
     scale_rule: str | None = None
     keywords: tuple[tuple[str, Any], ...] = ()
-    scale_offset: int = (
-        0  # subtracted from the E8M0 code, which stops at 0: a fault that designs have
-    )
+    scale_offset: int = 0  # subtracted from the E8M0 code, down to 0: a fault that designs have
 
     has_flags = False
 
@@ -107,8 +105,7 @@ class BlockQuantiser(Operation):
             stored = np.where(nan, 0xFF, used - self.scale_offset)
         if self.mode.saturate is True and fmt.nan_code is not None:  # as for one value, Inf too
             codes[np.isinf(x)] = encode(x[np.isinf(x)], fmt, saturate=True)
-        results = np.column_stack([stored, codes]).astype(np.uint64)
-        return Answers(results, np.zeros(len(cases), np.uint8), np.ones(len(cases), bool))
+        return Answers.without_flags(np.column_stack([stored, codes]))
 
     def ignored(self, results: Array) -> Array:
         """The elements of a block whose scale is NaN."""
@@ -265,11 +262,7 @@ class BlockDotProduct(Operation):
             )
         c = self._port(cases, "c").astype(np.uint32).view(np.float32)[:, None]
         sums = matmul(operands[0], operands[1], None, c, self._unscaled.accumulator)
-        return Answers(
-            sums.view(np.uint32).reshape(-1, 1).astype(np.uint64),
-            np.zeros(len(cases), np.uint8),
-            np.ones(len(cases), bool),
-        )
+        return Answers.without_flags(sums.view(np.uint32).reshape(-1, 1))
 
     def _with_scales(self, unscaled: Array, draws: Draws) -> Array:
         """Mostly near 1, so that the addend still matters; otherwise any code, or a limit."""

@@ -59,8 +59,7 @@ class DotProduct(Operation):
     def answer(self, cases: Array) -> Answers:
         a, b, c = self._split(cases)
         sums = matmul(a[:, None], b[:, :, None], self.sources, c[:, None, None], self.accumulator)
-        results = sums.view(np.uint32).reshape(-1, 1).astype(np.uint64)
-        return Answers(results, np.zeros(len(cases), np.uint8), np.ones(len(cases), bool))
+        return Answers.without_flags(sums.view(np.uint32).reshape(-1, 1))
 
     def random(self, draws: Draws, count: int) -> Array:
         """Each case has its own scale and spread, so that some lose terms and some do not."""
