@@ -27,6 +27,8 @@ from .scaling.quantized import Quantized
 from .scaling.schemes import Scheme, get_scheme
 from .scaling.tensors import from_torch, to_torch
 from .targets import active_target
+from .training.casts import Cast
+from .training.delayed import DelayedScaling
 from .verification.check import check
 from .verification.conformance import conform
 from .verification.selftest import selftest
@@ -35,6 +37,8 @@ from .verification.vectors import write_vectors
 
 __all__ = [
     "Accumulator",
+    "Cast",
+    "DelayedScaling",
     "Flags",
     "Format",
     "Ordering",

@@ -1,0 +1,1 @@
+"""Published training systems under their own names: `aqt`, `keras` and `unit_scaling`."""

@@ -1,0 +1,1 @@
+"""What the training recipes and the frameworks share."""
