@@ -8,8 +8,19 @@ import os
 import platform
 from importlib import import_module, metadata, util
 
-SUITES = ["codec", "arithmetic", "verification", "scaling"]
-PEERS = ["numpy", "ml_dtypes", "torch", "jax", "numkong", "apytypes", "gfloat", "mmaemu", "torchao"]
+SUITES = ["codec", "arithmetic", "verification", "scaling", "training"]
+PEERS = [
+    "numpy",
+    "ml_dtypes",
+    "torch",
+    "jax",
+    "numkong",
+    "apytypes",
+    "gfloat",
+    "mmaemu",
+    "torchao",
+    "keras",
+]
 
 
 def main() -> int:

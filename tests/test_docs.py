@@ -25,6 +25,8 @@ def pages_with(language):
 
 @pytest.mark.parametrize("text", pages_with("pycon"))
 def test_python_examples(text, tmp_path, monkeypatch):
+    for module in re.findall(r"(?:import|from|,) (?:fp8ref\.)?(torch|jax|dask|xarray)\b", text):
+        pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
     examples = doctest.DocTestParser().get_doctest(text, {}, "page", None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=OPTIONS).run(examples)

@@ -58,7 +58,7 @@ def in_pieces(function: Callable[[Array, Array], Array], x: Array, scale: Array)
 
 
 def through_format(x: Array, scale: Array, fmt: Format, compute: DType) -> Array:
-    """round(clip(x / scale)) x scale, with the quotient in x's type and the product in `compute`."""
+    """round(clip(x / scale)) x scale: the quotient in x's type, the product in `compute`."""
 
     def piece(values: Array, divisor: Array) -> Array:
         quotients = in_type(widened(values) / divisor, native(x.dtype))
