@@ -129,8 +129,11 @@ void fp8ref_random_bytes(const fp8ref_target *target, const uint64_t seed[2], ui
                          uint8_t *bytes, size_t count);
 
 #if defined(__GNUC__) && defined(__x86_64__)
-#define FP8REF_HAS_AVX2
-extern const fp8ref_target fp8ref_avx2;
+#define FP8REF_HAS_X86
+extern const fp8ref_target fp8ref_avx512, fp8ref_avx2;
+#elif defined(__GNUC__) && defined(__AARCH64EL__) && defined(__ARM_NEON)
+#define FP8REF_HAS_NEON
+extern const fp8ref_target fp8ref_neon;
 #endif
 
 /* These are false where no kernel fits. */

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 
+#include "contraction.h"
 #include "include/fp8ref.h"
 
 typedef struct {

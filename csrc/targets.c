@@ -34,8 +34,12 @@ static const fp8ref_target scalar = {.name = "scalar",
                                      .philox = scalar_philox};
 
 static const fp8ref_target *const best_first[] = {
-#ifdef FP8REF_HAS_AVX2
+#ifdef FP8REF_HAS_X86
+    &fp8ref_avx512,
     &fp8ref_avx2,
+#endif
+#ifdef FP8REF_HAS_NEON
+    &fp8ref_neon,
 #endif
     &scalar,
 };

@@ -1,8 +1,8 @@
-/* The AVX2 target: these primitives, then the kernels that all targets share.
+/* The AVX2 target: these primitives and x86.h's, then the kernels that all targets share.
  * A primitive's `bits` is the lane width, and is a constant wherever it is inlined. */
 #include "../kernels.h"
 
-#ifdef FP8REF_HAS_AVX2
+#ifdef FP8REF_HAS_X86
 #include <immintrin.h>
 
 static bool supported(void) {
@@ -18,7 +18,14 @@ static bool supported(void) {
 #define VECTOR_BYTES 32
 #include "types.h"
 
-#define APPLY(intrinsic, a, b) ((u8v)_mm256_##intrinsic((__m256i)(a), (__m256i)(b)))
+typedef __m256i machine_vector;
+#define INTRINSIC(name) _mm256_##name
+
+INLINE u8v repeat_table(const uint8_t table[16]) {
+    return (u8v)_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
+}
+
+#include "x86.h"
 
 INLINE bool any_set(u8v v) {
     return !_mm256_testz_si256((__m256i)v, (__m256i)v);
@@ -29,30 +36,11 @@ INLINE u8v select_bytes(u8v mask, u8v if_set, u8v if_clear) {
     return (u8v)_mm256_blendv_epi8((__m256i)if_clear, (__m256i)if_set, (__m256i)mask);
 }
 
-INLINE u8v unsigned_min(int bits, u8v a, u8v b) {
-    return bits == 8    ? APPLY(min_epu8, a, b)
-           : bits == 16 ? APPLY(min_epu16, a, b)
-                        : APPLY(min_epu32, a, b);
-}
-
-INLINE u8v unsigned_max(int bits, u8v a, u8v b) {
-    return bits == 8    ? APPLY(max_epu8, a, b)
-           : bits == 16 ? APPLY(max_epu16, a, b)
-                        : APPLY(max_epu32, a, b);
-}
-
 INLINE uint32_t largest_lane(u32v v) {
     __m128i m =
         _mm_max_epu32(_mm256_castsi256_si128((__m256i)v), _mm256_extracti128_si256((__m256i)v, 1));
     m = _mm_max_epu32(m, _mm_shuffle_epi32(m, 0x4E));
     return (uint32_t)_mm_cvtsi128_si32(_mm_max_epu32(m, _mm_shuffle_epi32(m, 0xB1)));
-}
-
-/* a - b, or zero if that is negative. */
-INLINE u8v unsigned_excess(int bits, u8v a, u8v b) {
-    return bits == 8    ? APPLY(subs_epu8, a, b)
-           : bits == 16 ? APPLY(subs_epu16, a, b)
-                        : APPLY(sub_epi32, unsigned_max(32, a, b), b);
 }
 
 /* Every lane by the same count. No set bit may leave its lane. */
@@ -62,17 +50,9 @@ INLINE u8v shift_all_left(int bits, u8v v, int count) {
     return APPLY(mullo_epi16, v, _mm256_set1_epi16((short)(1 << count)));
 }
 
-INLINE u8v repeat_table(const uint8_t table[16]) {
-    return (u8v)_mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)table));
-}
-
-/* Entry `base + index` of a 16-entry table, or zero past its end. */
-INLINE u8v look_up(u8v table, int base, u8v index) {
-    return APPLY(shuffle_epi8, table, APPLY(adds_epu8, index, _mm256_set1_epi8(0x70 + base)));
-}
-
-/* Shifts right by `base + count`, catching what falls out at the top of `low`. A shift longer
- * than a lane gives zero in both. `base` is at least 2. Narrow lanes can only multiply. */
+/* Shifts right by `base + count`, catching what falls out at the top of `low`. After a shift longer
+ * than a lane, a target may leave `low` zero. `base` is at least 1, and in bytes at least 2.
+ * AVX2 can shift narrow lanes only by multiplying. */
 INLINE pair shift_apart(int bits, u8v v, int base, u8v count) {
     if (bits == 8) {
         static const uint8_t factors[16] = {0, 0, 64, 32, 16, 8, 4, 2, 1};
@@ -96,14 +76,6 @@ INLINE pair shift_apart(int bits, u8v v, int base, u8v count) {
     return (pair){APPLY(srlv_epi32, v, total), APPLY(sllv_epi32, v, 32 - total)};
 }
 
-INLINE u64v multiply_low_halves(u64v a, u64v b) {
-    return (u64v)APPLY(mul_epu32, a, b);
-}
-
-INLINE u8v square_root(int bits, u8v v) {
-    return bits == 32 ? (u8v)_mm256_sqrt_ps((__m256)v) : (u8v)_mm256_sqrt_pd((__m256d)v);
-}
-
 INLINE u8v round_to_integer(int bits, u8v v, fp8ref_rounding rounding) {
 #define ROUND(direction)                                                                           \
     (bits == 32 ? (u8v)_mm256_round_ps((__m256)v, direction)                                       \
@@ -115,47 +87,6 @@ INLINE u8v round_to_integer(int bits, u8v v, fp8ref_rounding rounding) {
         default: return ROUND(_MM_FROUND_TO_NEAREST_INT);
     }
 #undef ROUND
-}
-
-typedef unsigned float_state;
-
-/* Nearest-even, with no flushing and no traps. */
-INLINE float_state enter_default_float_state(void) {
-    float_state saved = _mm_getcsr();
-    _mm_setcsr(_MM_MASK_MASK);
-    return saved;
-}
-
-INLINE void restore_float_state(float_state saved) {
-    _mm_setcsr(saved);
-}
-
-/* The next four change the width of lanes. AVX2 does that cheaply only within each 128-bit half,
- * so unzip and zip may shuffle the lanes: one `gather` after all the unzips puts them back in
- * order, as does one `scatter` before all the zips. */
-
-/* The high and low `bits` of each double-width lane of a, then of b. */
-INLINE pair unzip(int bits, u8v a, u8v b) {
-    static const uint8_t low_first[2][16] = {
-        {0, 2, 4, 6, 8, 10, 12, 14, 1, 3, 5, 7, 9, 11, 13, 15},
-        {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15},
-    };
-    if (bits == 32)
-        return (pair){(u8v)_mm256_shuffle_ps((__m256)a, (__m256)b, 0xDD),
-                      (u8v)_mm256_shuffle_ps((__m256)a, (__m256)b, 0x88)};
-    a = APPLY(shuffle_epi8, a, repeat_table(low_first[bits / 16]));
-    b = APPLY(shuffle_epi8, b, repeat_table(low_first[bits / 16]));
-    return (pair){APPLY(unpackhi_epi64, a, b), APPLY(unpacklo_epi64, a, b)};
-}
-
-/* The inverse of unzip: `low` comes first in memory. */
-INLINE pair zip(int bits, u8v high, u8v low) {
-    switch (bits) {
-        case 8: return (pair){APPLY(unpackhi_epi8, low, high), APPLY(unpacklo_epi8, low, high)};
-        case 16: return (pair){APPLY(unpackhi_epi16, low, high), APPLY(unpacklo_epi16, low, high)};
-        case 32: return (pair){APPLY(unpackhi_epi32, low, high), APPLY(unpacklo_epi32, low, high)};
-        default: return (pair){APPLY(unpackhi_epi64, low, high), APPLY(unpacklo_epi64, low, high)};
-    }
 }
 
 /* For lanes that were unzipped from 1, 2 or 4 vectors. */

@@ -1,7 +1,11 @@
 /* Vector types, for the VECTOR_BYTES that a target has defined. */
 #include <stdint.h>
 
+#ifdef __NO_INLINE__ /* a build for debugging, which is then small and quick to compile */
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define VECTOR __attribute__((vector_size(VECTOR_BYTES)))
 
 typedef uint8_t u8v VECTOR;
