@@ -1,6 +1,8 @@
 /* Arithmetic on arrays, in native floats wherever that provably gives the scalar routine's bits. */
 #include "arithmetic.h"
 
+#include "padding.h"
+
 /* The finite values of a format, or of a product: multiples of 2^low, below 2^high. */
 typedef struct {
     int precision, low, high;
@@ -144,19 +146,43 @@ static unsigned run_tile(const fp8ref_arithmetic *plan, const char *const *opera
     return error;
 }
 
+/* For fewer elements than `lanes`. */
+static unsigned run_tail(const fp8ref_arithmetic *plan, const char *const *operands,
+                         fp8ref_conversion_arrays a, size_t start, size_t end, size_t lanes) {
+    const fp8ref_formula *f = &plan->formula;
+    size_t count = end - start, done = lanes;
+    if (count <= FEW)
+        return run_scalar(plan, operands, a, start, end);
+    padded copies[3];
+    const char *inputs[3];
+    for (int k = 0; k < operand_count(f->operation); k++) {
+        int size = f->from[k].size;
+        inputs[k] = pad(&copies[k], operands[k] + start * (size_t)size, size, count, lanes);
+    }
+    padded_arrays copy;
+    fp8ref_conversion_arrays tail = fp8ref_advance(&plan->rounding, a, start);
+    if (run_tile(plan, inputs, pad_arrays(&copy, &plan->rounding, tail, count, lanes), 0, &done) ||
+        done < count)
+        return run_scalar(plan, operands, a, start, end);
+    copy_results(&copy, &plan->rounding, tail, count);
+    return 0;
+}
+
 unsigned fp8ref_run_arithmetic(const fp8ref_arithmetic *plan, const char *const *operands,
                                fp8ref_conversion_arrays a, size_t count) {
-    size_t lanes = plan->rounding.target->vector_bytes;
-    if (!plan->vectorised || count < lanes)
+    if (!plan->vectorised)
         return run_scalar(plan, operands, a, 0, count);
-    unsigned error = 0;
-    for (size_t start = 0; start < count && !error;) {
+    size_t lanes = plan->rounding.target->vector_bytes, start = 0;
+    while (count - start >= lanes) {
         size_t offered = smaller(count - start, TILE), done = offered;
-        error = run_tile(plan, operands, a, start, &done);
-        size_t end = done < offered ? smaller(start + done + lanes, count) : start + done;
+        unsigned error = run_tile(plan, operands, a, start, &done);
+        size_t declined = done + lanes <= offered ? lanes : 0;
+        start += done;
         if (!error)
-            error = run_scalar(plan, operands, a, start + done, end);
-        start = end;
+            error = run_scalar(plan, operands, a, start, start + declined);
+        if (error)
+            return error;
+        start += declined;
     }
-    return error;
+    return run_tail(plan, operands, a, start, count, lanes);
 }

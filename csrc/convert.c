@@ -1,5 +1,7 @@
 #include "convert.h"
 
+#include "padding.h"
+
 /* Converting to the same format copies a NaN, as ml_dtypes does. */
 static bool copies_nans(const fp8ref_layout *from, const fp8ref_layout *to,
                         const fp8ref_mode *mode) {
@@ -114,10 +116,13 @@ static unsigned run_scalar(const fp8ref_conversion *plan, fp8ref_conversion_arra
 static size_t integers_to_doubles(const fp8ref_conversion *plan, const uint64_t *integers,
                                   double *doubles, size_t count) {
     uint64_t limit = (uint64_t)1 << 53, offset = plan->source == SOURCE_INT64 ? limit : 0;
-    size_t i = 0;
-    for (; i < count && integers[i] + offset <= limit + offset; i++)
+    size_t exact = 0;
+    while (exact < count && integers[exact] + offset <= limit + offset)
+        exact++;
+    /* In one loop, a compiler may convert before it tests, and so raise the CPU's inexact flag. */
+    for (size_t i = 0; i < exact; i++)
         doubles[i] = (double)(int64_t)integers[i];
-    return i;
+    return exact;
 }
 
 static size_t lane_count(const fp8ref_conversion *plan) {
@@ -161,28 +166,37 @@ static size_t run_kernels(const fp8ref_conversion *plan, const fp8ref_encoder *e
     return target->encode(encoder, floats, a.random, a.codes, a.flags, count);
 }
 
+/* For fewer elements than `lanes`. */
+static unsigned run_tail(const fp8ref_conversion *plan, fp8ref_conversion_arrays a, size_t count,
+                         size_t lanes) {
+    if (count <= FEW)
+        return run_scalar(plan, a, count);
+    padded_arrays copy;
+    pad(&copy.source, a.source, plan->source_size, count, lanes);
+    if (run_kernels(plan, &plan->encoder, pad_arrays(&copy, plan, a, count, lanes), lanes) < count)
+        return run_scalar(plan, a, count);
+    copy_results(&copy, plan, a, count);
+    return 0;
+}
+
 unsigned fp8ref_run_conversion(const fp8ref_conversion *plan, fp8ref_conversion_arrays a,
                                size_t count) {
     if (!plan->decodes && !plan->encodes)
         return run_scalar(plan, a, count);
     size_t lanes = lane_count(plan), most = needs_tiles(plan) ? TILE : SIZE_MAX;
-    while (count) {
+    while (count >= lanes) {
         size_t offered = smaller(count, most);
-        size_t done = offered < lanes ? 0 : run_kernels(plan, &plan->encoder, a, offered);
-        if (done + lanes <= offered && plan->has_wider) {
-            size_t decided = run_kernels(plan, &plan->wider, fp8ref_advance(plan, a, done), lanes);
-            done += decided;
-            offered = decided ? done : offered;
-        }
-        if (done < offered) {
-            size_t declined = smaller(count - done, lanes);
-            unsigned error = run_scalar(plan, fp8ref_advance(plan, a, done), declined);
+        size_t done = run_kernels(plan, &plan->encoder, a, offered);
+        if (done + lanes <= offered) { /* a vector was declined */
+            fp8ref_conversion_arrays declined = fp8ref_advance(plan, a, done);
+            size_t decided = plan->has_wider ? run_kernels(plan, &plan->wider, declined, lanes) : 0;
+            unsigned error = decided ? 0 : run_scalar(plan, declined, lanes);
             if (error)
                 return error;
-            done += declined;
+            done += decided ? decided : lanes;
         }
         a = fp8ref_advance(plan, a, done);
         count -= done;
     }
-    return 0;
+    return run_tail(plan, a, count, lanes);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "number.h"
+#include "padding.h"
 
 static uint64_t bits_of(double x) {
     uint64_t bits;
@@ -59,10 +60,40 @@ static void add_aligned(const fp8ref_group *g, const char *row, const char *colu
         *(double *)place = sum;
 }
 
+static void copy_rows(char *to, size_t to_stride, const char *from, size_t from_stride, size_t rows,
+                      size_t bytes) {
+    for (size_t row = 0; row < rows; row++)
+        memcpy(to + row * to_stride, from + row * from_stride, bytes);
+}
+
+/* The last `columns`, which are fewer than a vector holds, beside columns of zeros. */
+static void add_padded(const fp8ref_target *target, const fp8ref_group *g, const char *a,
+                       const char *b, char *sums, size_t columns) {
+    enum { ROWS = 64 };
+    size_t size = (size_t)g->float_size, stride = g->columns * size, width = target->vector_bytes;
+    _Alignas(MAX_VECTOR_BYTES) char padded_b[MAX_GROUP * MAX_VECTOR_BYTES];
+    _Alignas(MAX_VECTOR_BYTES) char padded_sums[ROWS * MAX_VECTOR_BYTES];
+    memset(padded_b, 0, g->depth * width);
+    memset(padded_sums, 0, smaller(ROWS, g->rows) * width);
+    copy_rows(padded_b, width, b, stride, g->depth, columns * size);
+    fp8ref_group part = *g;
+    part.columns = width / size;
+    for (size_t row = 0; row < g->rows; row += ROWS) {
+        part.rows = smaller(ROWS, g->rows - row);
+        copy_rows(padded_sums, width, sums + row * stride, stride, part.rows, columns * size);
+        target->add_group(&part, a + row * g->row_length * size, padded_b, padded_sums);
+        copy_rows(sums + row * stride, stride, padded_sums, width, part.rows, columns * size);
+    }
+}
+
 static void add_group(const fp8ref_target *target, const fp8ref_group *g, const char *a,
                       const char *b, char *sums) {
     size_t size = (size_t)g->float_size;
     size_t done = target->add_group ? target->add_group(g, a, b, sums) : 0;
+    if (target->add_group && g->rows * (g->columns - done) > FEW) {
+        add_padded(target, g, a, b + done * size, sums + done * size, g->columns - done);
+        return;
+    }
     for (size_t row = 0; row < g->rows; row++, a += g->row_length * size, sums += g->columns * size)
         for (size_t column = done; column < g->columns; column++)
             add_aligned(g, a, b + column * size, sums + column * size);
