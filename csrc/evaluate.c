@@ -28,7 +28,7 @@ static bool less(fp8ref_number a, fp8ref_number b) {
     return a.negative ? smaller_magnitude(b, a) : smaller_magnitude(a, b);
 }
 
-static fp8ref_number add(fp8ref_number a, fp8ref_number b, const fp8ref_mode *mode) {
+fp8ref_number fp8ref_add(fp8ref_number a, fp8ref_number b, const fp8ref_mode *mode) {
     if (is_nan(a) || is_nan(b))
         return propagated(a, b);
     bool swap = smaller_magnitude(a, b), opposed = a.negative != b.negative;
@@ -119,12 +119,13 @@ static fp8ref_number compare(fp8ref_number a, fp8ref_number b) {
 
 static fp8ref_number operate(const fp8ref_formula *f, const fp8ref_number *x, unsigned *flags) {
     switch (f->operation) {
-        case FP8REF_ADD: return add(x[0], x[1], &f->mode);
-        case FP8REF_SUBTRACT: return add(x[0], with_negative(x[1], !x[1].negative), &f->mode);
+        case FP8REF_ADD: return fp8ref_add(x[0], x[1], &f->mode);
+        case FP8REF_SUBTRACT:
+            return fp8ref_add(x[0], with_negative(x[1], !x[1].negative), &f->mode);
         case FP8REF_MULTIPLY: return multiply(x[0], x[1]);
         case FP8REF_DIVIDE: return divide(x[0], x[1], f->to.p3109, flags);
         case FP8REF_SQRT: return square_root(x[0], deciding_bits(&f->to, &f->mode));
-        case FP8REF_FMA: return add(multiply(x[0], x[1]), x[2], &f->mode);
+        case FP8REF_FMA: return fp8ref_add(multiply(x[0], x[1]), x[2], &f->mode);
         default: break;
     }
     if (is_nan(x[0]) || is_nan(x[1]))

@@ -36,6 +36,9 @@ static inline fp8ref_number scaled_integer(bool negative, wide integer, int scal
 fp8ref_number fp8ref_unpack(const fp8ref_layout *layout, const fp8ref_mode *mode, uint64_t code);
 fp8ref_number fp8ref_unpack_long_double(const void *value, const fp8ref_mode *mode);
 
+/* For terms of at most 64 significant bits. The mode gives a zero its sign. */
+fp8ref_number fp8ref_add(fp8ref_number a, fp8ref_number b, const fp8ref_mode *mode);
+
 /* The one routine that decides a code. `random` matters only in the stochastic modes. */
 fp8ref_result fp8ref_round_pack(const fp8ref_layout *layout, const fp8ref_mode *mode,
                                 fp8ref_number x, uint64_t random);

@@ -32,6 +32,11 @@ fp8ref_number fp8ref_unpack_long_double(const void *value, const fp8ref_mode *mo
 #if LDBL_MANT_DIG == 53
     fp8ref_layout f64 = fp8ref_native_layout(NATIVE_F64);
     return fp8ref_unpack(&f64, mode, load_code(value, 0, 8));
+#elif LDBL_MANT_DIG == 106 /* POWER's sum of two doubles, the larger first */
+    fp8ref_layout f64 = fp8ref_native_layout(NATIVE_F64);
+    fp8ref_number large = fp8ref_unpack(&f64, mode, load_code(value, 0, 8));
+    fp8ref_number small = fp8ref_unpack(&f64, &(fp8ref_mode){0}, load_code(value, 1, 8));
+    return large.kind == KIND_FINITE ? fp8ref_add(large, small, mode) : large;
 #else
     enum { M = LDBL_MANT_DIG - 1, BIAS = 16383, TOP_EXPONENT = 0x7FFF };
     uint64_t words[2] = {0};
@@ -44,7 +49,7 @@ fp8ref_number fp8ref_unpack_long_double(const void *value, const fp8ref_mode *mo
     unsigned sign_and_exponent = (unsigned)(words[little] >> 48);
     wide fraction = {words[little] & low_bits(48), words[!little]};
 #else
-#error "long double is neither binary64, x87 extended nor binary128"
+#error "long double is not binary64, a pair of those, x87 extended or binary128"
 #endif
     bool negative = sign_and_exponent >> 15;
     int exponent = sign_and_exponent & TOP_EXPONENT;
