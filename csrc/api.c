@@ -81,6 +81,12 @@ static bool mode_fits(const fp8ref_mode *mode, const fp8ref_layout *to) {
            !(mode->flush && to->bottom == FP8REF_BOTTOM_NORMAL);
 }
 
+static bool read_conversion(const fp8ref_format *from, const fp8ref_format *to,
+                            const fp8ref_mode *mode, fp8ref_layout *source, fp8ref_layout *target) {
+    return read_format(from, true, source) && read_format(to, true, target) &&
+           mode_fits(mode, target);
+}
+
 static fp8ref_result unless_too_wide(const fp8ref_mode *mode, uint64_t random,
                                      fp8ref_result result) {
     bool too_wide = is_stochastic(mode) && random > low_bits(mode->random_bits);
@@ -91,8 +97,7 @@ fp8ref_result fp8ref_convert(const fp8ref_format *from, const fp8ref_format *to,
                              const fp8ref_mode *mode, uint64_t code, uint64_t random) {
     fp8ref_layout source, target;
     mode = mode ? mode : &default_mode;
-    if (!read_format(from, true, &source) || !read_format(to, true, &target) ||
-        !mode_fits(mode, &target))
+    if (!read_conversion(from, to, mode, &source, &target))
         return bad_setup;
     return unless_too_wide(mode, random, fp8ref_convert_code(&source, &target, mode, code, random));
 }
@@ -121,8 +126,7 @@ unsigned fp8ref_convert_array(const fp8ref_format *from, const fp8ref_format *to
                               void *results, uint8_t *flags, size_t count) {
     fp8ref_layout source, target;
     mode = mode ? mode : &default_mode;
-    if (!read_format(from, true, &source) || !read_format(to, true, &target) ||
-        !mode_fits(mode, &target))
+    if (!read_conversion(from, to, mode, &source, &target))
         return FP8REF_ERROR_SETUP;
     if (!count)
         return 0;
