@@ -1,18 +1,40 @@
 """Builds the extension. Everything else is in pyproject.toml."""
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from glob import glob
 
 import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
 
-# Each instruction set names its own target in a pragma, so no flag here picks a CPU.
+# Each instruction set names its own target in a pragma, so no flag here picks a CPU. These follow
+# the user's CFLAGS, and so undo -ffast-math. Full debug information would double the build time.
 FLAGS = (
     ["/std:c11"]
     if sys.platform == "win32"
-    else ["-std=c11", "-O3", "-fvisibility=hidden", "-fno-trapping-math"]
+    else ["-std=c11", "-O3", "-g1", "-fvisibility=hidden", "-fno-fast-math", "-fno-trapping-math"]
 )
+
+
+class ParallelBuild(build_ext):
+    """Compiles an extension's files side by side, where setuptools would take them in turn."""
+
+    def build_extensions(self):
+        compile_in_turn = self.compiler.compile
+
+        def compile_side_by_side(sources, **options):
+            compile_in_turn([], **options)  # MSVC sets itself up on the first call
+            slowest_first = sorted(sources, key=lambda source: "vector" not in source)
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                jobs = [pool.submit(compile_in_turn, [name], **options) for name in slowest_first]
+            return [path for job in jobs for path in job.result()]
+
+        self.compiler.compile = compile_side_by_side
+        super().build_extensions()
+
 
 core = Extension(
     "fp8ref._core",
@@ -34,5 +56,6 @@ setup(
     packages=[*find_packages(include=["fp8ref*"]), "fp8ref.csrc"],
     package_dir={"fp8ref.csrc": "csrc"},
     include_package_data=False,
+    cmdclass={"build_ext": ParallelBuild},
     ext_modules=cythonize([core, hex_lines], build_dir="build"),
 )
