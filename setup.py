@@ -1,6 +1,7 @@
 """Builds the extension. Everything else is in pyproject.toml."""
 
 import os
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from glob import glob
@@ -27,7 +28,7 @@ class ParallelBuild(build_ext):
 
         def compile_side_by_side(sources, **options):
             compile_in_turn([], **options)  # MSVC sets itself up on the first call
-            slowest_first = sorted(sources, key=lambda source: "vector" not in source)
+            slowest_first = sorted(sources, key=lambda name: not re.search("_core|vector", name))
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 jobs = [pool.submit(compile_in_turn, [name], **options) for name in slowest_first]
             return [path for job in jobs for path in job.result()]
