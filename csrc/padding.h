@@ -6,7 +6,7 @@
 
 #include "convert.h"
 
-/* The scalar routine does this many elements in about the time that the copying takes. */
+/* So few elements are not worth the copying, and go to the scalar routine. */
 enum { FEW = 4 };
 
 /* A vector's count of the narrowest elements, at the size of the widest. */

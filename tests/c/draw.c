@@ -36,6 +36,7 @@ fp8ref_format draw_native(void) {
 fp8ref_format draw_format(void) {
     static const char *const names[] = {"e4m3", "e5m2",  "e3m4", "e4m3fnuz", "e3m2", "e2m3", "e2m1",
                                         "e8m0", "ue5m3", "f16",  "bf16",     "tf32", "f32"};
+    static const int ends[] = {-128, -128, -18, 12, 124, 124, -1020, 1020};
     if (draw_below(2))
         return *fp8ref_format_named(names[draw_below(LENGTH(names))]);
     for (;;) {
@@ -43,6 +44,8 @@ fp8ref_format draw_format(void) {
         f.mantissa_bits = draw_below(draw_below(2) ? 6 : draw_below(2) ? 13 : 29);
         int spread = draw_below(4) ? 2 : draw_below(2) ? 16 : 140;
         f.bias = (1 << (f.exponent_bits - 1)) - spread + draw_below(2 * spread);
+        if (!draw_below(8)) /* at either end of a native format's range */
+            f.bias = ends[draw_below(LENGTH(ends))] + f.bias % 8;
         f.specials = (fp8ref_specials)draw_below(FP8REF_SPECIALS_P3109F + 1);
         f.bottom = (fp8ref_bottom)(draw_below(4) ? 0 : 1 + draw_below(2));
         f.is_unsigned = !draw_below(6);

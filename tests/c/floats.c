@@ -70,7 +70,11 @@ static buffer multiply(const fp8ref_target *target, const products *p, size_t co
 
 static void check_columns(const void *context, size_t columns, size_t turn) {
     const products *p = context;
+    elements_offered();
     buffer expected = multiply(scalar, p, columns, 0), got = multiply(spied, p, columns, turn);
+    if (p->group.rows * columns > FEW)
+        require(elements_offered() * (size_t)p->group.float_size >= spied->vector_bytes,
+                "no kernel was offered the tail, at length", columns);
     require_same_floats(got.data, expected.data, p->group.rows * columns, p->group.float_size);
     free_buffer(expected);
     free_buffer(got);

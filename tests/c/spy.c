@@ -37,10 +37,23 @@ static size_t encode(const fp8ref_encoder *k, const void *floats, const void *ra
                 real->encode(k, floats, random, codes, flags, count));
 }
 
+/* A float64 has room for every value of a format like this, so only an error is hard to decode. */
+static void require_reason(const fp8ref_decoder *k, const void *codes, size_t done, size_t count) {
+    const fp8ref_layout *from = &k->source;
+    size_t end = done + real->vector_bytes;
+    if (end > count || k->float_size < 8 || k->decline_special || abs(from->bias) > 900)
+        return;
+    uint64_t seen = 0;
+    for (size_t i = done; i < end; i++)
+        seen |= load_code(codes, i, from->size);
+    require(seen > low_bits(from->bits), "a vector was declined for nothing, at", done);
+}
+
 static size_t decode(const fp8ref_decoder *k, const void *codes, void *floats, size_t count) {
     int path = k->by_bytes ? BY_BYTES : log_of(k->source.size);
-    return note(&reached.decode[path][log_of(k->float_size)], count,
-                real->decode(k, codes, floats, count));
+    size_t done = real->decode(k, codes, floats, count);
+    require_reason(k, codes, done, count);
+    return note(&reached.decode[path][log_of(k->float_size)], count, done);
 }
 
 static bool fit_random(const void *random, int size, int bits, void *fitted, int lane_bits,

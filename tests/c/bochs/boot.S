@@ -1,4 +1,4 @@
-/* A boot sector that runs a static Linux program under Bochs, which has the AVX-512 that QEMU lacks.
+/* A boot sector that runs a static Linux program under Bochs, which has AVX-512 as QEMU does not.
  * The program's file follows it on the disk. It runs in ring 0, with the five system calls that
  * glibc cannot do without, and prints to Bochs's log. */
 #define SECTORS 4096
