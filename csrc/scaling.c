@@ -35,11 +35,11 @@ static const float *read_values(const fp8ref_scaler *s, const char *values, size
 }
 
 float fp8ref_block_maxima(const fp8ref_scaler *s, const fp8ref_tiling *t, const char *values,
-                          float *maxima, size_t blocks) {
+                          float *maxima, fp8ref_span span) {
     const fp8ref_target *target = s->encoding.target;
     _Alignas(MAX_VECTOR_BYTES) float buffer[STRETCH];
-    for (size_t start = 0, total = t->rows * t->columns; start < total; start += STRETCH) {
-        size_t count = smaller(STRETCH, total - start);
+    for (size_t start = span.start; start < span.stop; start += STRETCH) {
+        size_t count = smaller(STRETCH, span.stop - start);
         const float *x = read_values(s, values, start, count, buffer);
         for (size_t done = 0; done < count;) {
             segment part = segment_at(t, start + done, count - done);
@@ -50,7 +50,7 @@ float fp8ref_block_maxima(const fp8ref_scaler *s, const fp8ref_tiling *t, const 
     }
     uint32_t bits = 0;
     float largest;
-    target->raise_maxima((const uint32_t *)maxima, blocks, SIZE_MAX, &bits);
+    target->raise_maxima((const uint32_t *)maxima + span.first_block, span.blocks, SIZE_MAX, &bits);
     memcpy(&largest, &bits, sizeof largest);
     return largest;
 }
@@ -130,20 +130,19 @@ static unsigned dequantise(const fp8ref_scaler *s, const fp8ref_tiling *t,
 }
 
 unsigned fp8ref_run_scaled(const fp8ref_scaler *s, const fp8ref_tiling *t,
-                           const fp8ref_scaled_arrays *a, size_t blocks) {
+                           const fp8ref_scaled_arrays *a, fp8ref_span span) {
     uint32_t largest_multiplier = 0;
     if (a->results)
-        s->encoding.target->raise_maxima((const uint32_t *)a->multipliers, blocks, SIZE_MAX,
-                                         &largest_multiplier);
+        s->encoding.target->raise_maxima((const uint32_t *)a->multipliers + span.first_block,
+                                         span.blocks, SIZE_MAX, &largest_multiplier);
     /* Elements are below 2^60, so only a multiplier from 2^64 up can make one overflow. */
     bool may_overflow = largest_multiplier >= (127u + 64) << 23;
 
     _Alignas(MAX_VECTOR_BYTES) float first[STRETCH], second[STRETCH];
     _Alignas(MAX_VECTOR_BYTES) uint16_t scratch[STRETCH];
     unsigned error = 0;
-    for (size_t start = 0, total = t->rows * t->columns; start < total && !error;
-         start += STRETCH) {
-        size_t count = smaller(STRETCH, total - start);
+    for (size_t start = span.start; start < span.stop && !error; start += STRETCH) {
+        size_t count = smaller(STRETCH, span.stop - start);
         char *codes = a->codes ? a->codes + start * (size_t)s->encoding.to.size : (char *)scratch;
         if (a->values)
             error = quantise(s, t, a, start, count, codes, first, second);

@@ -11,6 +11,11 @@ typedef struct {
     const int64_t *scale_rows;
 } fp8ref_tiling;
 
+/* Elements from `start` up to `stop`, and the blocks that they lie in. */
+typedef struct {
+    size_t start, stop, first_block, blocks;
+} fp8ref_span;
+
 typedef enum {
     RULE_AMAX,
     RULE_FLOOR,
@@ -43,10 +48,10 @@ typedef struct {
     char *results;
 } fp8ref_scaled_arrays;
 
-/* Raises `maxima`, which start at zero, and returns the largest. That is not finite if a value is
- * not. */
+/* Raises the span's `maxima`, which start at zero, and returns the largest. That is not finite if a
+ * value is not. */
 float fp8ref_block_maxima(const fp8ref_scaler *scaler, const fp8ref_tiling *tiling,
-                          const char *values, float *maxima, size_t blocks);
+                          const char *values, float *maxima, fp8ref_span span);
 
 /* Turns `maxima` into factors, and gives the scales both as codes and, with the tensor's scale, as
  * multipliers. A `*tensor_scale` of zero is worked out from `largest`. True if the factors divide.
@@ -59,6 +64,6 @@ void fp8ref_multipliers(const fp8ref_scaler *scaler, const char *scale_codes, fl
 
 /* Quantises, dequantises, or both. Returns the error that stopped it, or 0. */
 unsigned fp8ref_run_scaled(const fp8ref_scaler *scaler, const fp8ref_tiling *tiling,
-                           const fp8ref_scaled_arrays *arrays, size_t blocks);
+                           const fp8ref_scaled_arrays *arrays, fp8ref_span span);
 
 #endif

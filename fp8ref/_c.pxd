@@ -134,6 +134,12 @@ cdef extern from "scaling.h" nogil:
         size_t rows, columns, block
         const int64_t *scale_rows
 
+    enum:
+        RULE_TRANSFORMER_ENGINE
+
+    ctypedef struct fp8ref_span:
+        size_t start, stop, first_block, blocks
+
     ctypedef struct fp8ref_scaler:
         int rule
         float element_max, integer_unit
@@ -150,9 +156,9 @@ cdef extern from "scaling.h" nogil:
         char *results
 
     float fp8ref_block_maxima(
-        const fp8ref_scaler *, const fp8ref_tiling *, const char *, float *, size_t)
+        const fp8ref_scaler *, const fp8ref_tiling *, const char *, float *, fp8ref_span)
     bint fp8ref_choose_scales(
         const fp8ref_scaler *, float, float *, float *, char *, float *, size_t)
     void fp8ref_multipliers(const fp8ref_scaler *, const char *, float, float *, size_t)
     unsigned fp8ref_run_scaled(
-        const fp8ref_scaler *, const fp8ref_tiling *, const fp8ref_scaled_arrays *, size_t)
+        const fp8ref_scaler *, const fp8ref_tiling *, const fp8ref_scaled_arrays *, fp8ref_span)

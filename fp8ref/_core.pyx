@@ -8,7 +8,7 @@ from cpython.object cimport Py_TYPE, PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from cpython.ref cimport Py_INCREF
 from libc.math cimport isfinite
-from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint64_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from . cimport _c as c
@@ -29,3 +29,4 @@ include "_plans.pxi"
 include "_ufuncs.pxi"
 include "_dots.pxi"
 include "_scaling.pxi"
+include "_packing.pxi"

@@ -1,7 +1,6 @@
 # Formats and modes as the C core's structs, and the loops planned from them.
 
 cdef int target_index = 0
-cdef dict LITTLE_ENDIAN = {size: np.dtype(f"<u{size}") for size in (2, 4, 8)}
 cdef dict SOURCE_OF_KIND = {
     "i": c.SOURCE_INT64, "u": c.SOURCE_UINT64, "f": c.SOURCE_LONG_DOUBLE, "O": c.SOURCE_NUMBERS,
 }
@@ -66,15 +65,24 @@ def convert_code(code, source, target, mode, random=0):
     return result.code, result.flags
 
 
-def random_integers(seed, uint64_t first, cnp.npy_intp count, int size):
-    """A stretch of the seed's stream, read as little-endian integers of `size` bytes."""
+cdef inline char *data_of(array):
+    return NULL if array is None else <char *>cnp.PyArray_DATA(array)
+
+
+def fill_random(seed, uint64_t first, cnp.ndarray integers not None, cnp.ndarray offsets=None):
+    """Fills a contiguous array of little-endian integers from the seed's stream, from index
+    `first`. With `offsets`, in int64, it has a run from each of those on."""
     cdef uint64_t[2] halves = [seed & UINT64_MAX, seed >> 64]
-    cdef cnp.ndarray integers = np.empty(count, LITTLE_ENDIAN[size])
-    cdef uint8_t *data = <uint8_t *>cnp.PyArray_DATA(integers)
+    cdef uint8_t *data = <uint8_t *>data_of(integers)
+    cdef const int64_t *starts = <const int64_t *>data_of(offsets)
+    cdef size_t run, runs = cnp.PyArray_SIZE(offsets) if starts else 1
+    cdef size_t size = cnp.PyArray_ITEMSIZE(integers), length = cnp.PyArray_NBYTES(integers) // runs
     cdef const c.fp8ref_target *active = target()
     with nogil:
-        c.fp8ref_random_bytes(active, halves, first * size, data, count * size)
-    return integers
+        for run in range(runs):
+            c.fp8ref_random_bytes(
+                active, halves, (first + (starts[run] if starts else 0)) * size,
+                data + run * length, length)
 
 
 cdef struct Handle:

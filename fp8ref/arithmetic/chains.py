@@ -1,6 +1,6 @@
 """What each kind of accumulator does to stacks of matrices. Every chain gives float32 values."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -15,10 +15,14 @@ from ..formats import F32, Format, Mode
 from .accumulators import Accumulator
 from .elementwise import add, fma
 from .exact import exact_step
+from .tiles import Tile, run_in_tiles
 
 Pair = tuple[Format, ...]
 
-_WORK = 1 << 28  # multiply-adds in one call to the C core, few enough to let Ctrl-C in
+_ROUND = 1 << 28  # multiply-adds whose operands are decoded at a time
+_TASK = 1 << 24  # multiply-adds that a thread takes at a time, few enough to let Ctrl-C in
+_ALIGNED_ROWS = 32  # enough to repay the kernel for packing b
+_FMA_SUMS = 1 << 16  # enough to repay Python for a call, and few enough to stay in cache
 
 
 def _groups(a: Array, b: Array, size: int | None) -> Iterator[tuple[Array, Array]]:
@@ -40,12 +44,35 @@ def _exact_chain(a: Array, b: Array, total: Array, formats: Pair, unit: Accumula
     return total
 
 
+def _add_in_tiles(
+    add_to: Callable[[Array, Array, Array], None], a: Array, b: Array, total: Array, least_rows: int
+) -> None:
+    """Each sum depends on its own row and column alone, so threads can share out the rows."""
+    step = max(least_rows, _TASK // b[0].size)
+
+    def task(tile: Tile) -> None:
+        add_to(a[tile], b[tile[0]], total[tile])
+
+    run_in_tiles(task, len(total), total.shape[1], step)
+
+
+def _round_depth(total: Array, least_rows: int, group: int) -> int:
+    least_sums = min(total.size, least_rows * total.shape[2])
+    return group * max(1, min(_ROUND // total.size, _TASK // least_sums) // group)
+
+
 def _fma_chain(a: Array, b: Array, c: Array, formats: Pair, unit: Accumulator) -> Any:
-    codes, held = c.view(np.uint32), F32
-    for x, y in _groups(a, b, 1):
-        codes = fma(x, y, codes, (*formats, held), unit.format, rounding=unit.rounding)
-        held = unit.sum_format
-    return _values(codes, held)
+    def add_to(left: Array, right: Array, sums: Array) -> None:
+        codes, held = sums.view(np.uint32), F32
+        for x, y in _groups(left, right, 1):
+            codes = fma(x, y, codes, (*formats, held), unit.format, rounding=unit.rounding)
+            held = unit.sum_format
+        sums[...] = _values(codes, held)
+
+    total, rows = c.copy(), max(1, _FMA_SUMS // c.shape[2])
+    for x, y in _groups(a, b, _round_depth(total, rows, 1)):
+        _add_in_tiles(add_to, x, y, total, rows)
+    return total
 
 
 @cache
@@ -79,11 +106,16 @@ def _aligned_chain(a: Array, b: Array, c: Array, formats: Pair, unit: Accumulato
     assert unit.group is not None
     dtype = FLOAT32 if _float32_suffices(formats, unit) else FLOAT64
     total = np.array(c if c.dtype == dtype else astype(c, dtype), order="C")
-    for group in _groups(a, b, unit.group * max(1, _WORK // (total.size * unit.group))):
+    rounding = _sum_rounding(unit, dtype)
+
+    def add_to(left: Array, right: Array, sums: Array) -> None:
+        aligned_products(left, right, sums, unit, formats, rounding)
+
+    for group in _groups(a, b, _round_depth(total, _ALIGNED_ROWS, unit.group)):
         x, y = (
             np.ascontiguousarray(decode(g, f, dtype)) for g, f in zip(group, formats, strict=True)
         )
-        aligned_products(x, y, total, unit, formats, _sum_rounding(unit, dtype))
+        _add_in_tiles(add_to, x, y, total, _ALIGNED_ROWS)
     return _without_negative_zero(total if dtype == FLOAT32 else astype(total, FLOAT32))
 
 

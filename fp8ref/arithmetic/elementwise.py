@@ -9,8 +9,7 @@ from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
-from ..codec.calls import Out, typed_results
-from ..codec.operands import as_codes
+from ..codec.calls import Out
 from ..codec.resolve import Formats, call_for
 from ..codec.seeds import RandomLike
 from ..formats import FormatLike, ModeKeywords
@@ -39,11 +38,8 @@ def _calculate(
     **mode: Unpack[ModeKeywords],
 ) -> Any:
     call = call_for(operation, formats_of(operands, fmt), to, None, flags, mode)
-    codes = [*map(as_codes, operands, call.planner.sources)]
-    results = call.run(codes, out, workers, rng, random)
-    if operation != "compare" and any(map(own_format, operands)):
-        return typed_results(results, call.planner.to, out)
-    return results
+    typed = operation != "compare" and any(map(own_format, operands))
+    return call.run(operands, out, workers, rng, random, typed)
 
 
 def add(

@@ -13,9 +13,11 @@ from ..codec.functions import decode, encode
 from ..codec.operands import Array
 from ..codec.planners import Compute
 from ..formats import F64, Format, Mode
+from .tiles import Tile, product, run_in_tiles
 
 _MOST_SLICES = 6
 _BLOCK = 1 << 22  # partial sums held at a time
+_TASK = 1 << 21  # multiply-adds in the long accumulator that a thread takes at a time
 # Nanoseconds for a multiply-add in BLAS, and in the C core's long accumulator.
 _BLAS_COST, _LONG_COST = 0.06, 4.0
 
@@ -51,7 +53,7 @@ def _sign_zeros(sums: Array, a: Array, b: Array, c: Array | None, rounding: str)
     zero, downward = sums.view(UINT64) << np.uint64(1) == 0, rounding == "toward_negative"
     if not zero.any():
         return
-    terms, balance = a.shape[-1], np.copysign(1, a) @ np.copysign(1, b)
+    terms, balance = a.shape[-1], product(np.copysign(1, a), np.copysign(1, b))
     if c is not None:
         terms, balance = terms + 1, balance + np.copysign(1, c)
     negative = balance < terms if downward else balance == -terms
@@ -66,7 +68,7 @@ def non_finite_sums(a: Array, b: Array, c: Array) -> Array:
         a_sign, b_sign = _signs(a), _signs(b)
         # Counts of the products that have an infinite factor: all of them, and net of sign.
         count = a_infinite.sum(-1, keepdims=True) + b_infinite.sum(-2, keepdims=True)
-        net = (a_sign * a_infinite) @ b_sign + a_sign @ (b_sign * b_infinite)
+        net = product(a_sign * a_infinite, b_sign) + product(a_sign, b_sign * b_infinite)
         agreed = np.where(abs(net) == count, np.copysign(np.inf, net), np.nan)
         with np.errstate(invalid="ignore"):
             special = special + np.where(count > 0, agreed, 0)
@@ -74,16 +76,27 @@ def non_finite_sums(a: Array, b: Array, c: Array) -> Array:
     return np.where(poisoned, np.nan, special)
 
 
+def _long_dots(a: Array, b_transposed: Array, c: Array) -> Array:
+    sums = np.empty(c.shape)
+
+    def task(tile: Tile) -> None:
+        sums[tile] = exact_dots(a[tile], b_transposed[tile[0]], c[tile])
+
+    run_in_tiles(task, len(c), c.shape[1], max(1, _TASK // max(1, b_transposed[0].size)))
+    return sums
+
+
 def _to_odd(a: Array, b: Array, c: Array, sliced: Sequence[Sequence[Array]] | None) -> Array:
     """a @ b + c, rounded to odd in float64, so that a second rounding does no harm."""
     if sliced is None:
-        return exact_dots(a, np.ascontiguousarray(b.swapaxes(1, 2)), c)
+        return _long_dots(a, np.ascontiguousarray(b.swapaxes(1, 2)), c)
     count, sums = len(sliced[0]) * len(sliced[1]), np.empty(c.shape)
     step = max(1, _BLOCK // (count * c[:, :1].size))
     for start in range(0, c.shape[1], step):
         rows = np.s_[:, start : start + step]
-        partials = np.stack([x[rows] @ y for x in sliced[0] for y in sliced[1]]).reshape(count, -1)
-        added = exact_dots(partials.T[None], np.ones((1, 1, count)), c[rows].reshape(1, -1, 1))
+        partials = np.stack([product(x[rows], y) for x in sliced[0] for y in sliced[1]])
+        partials = partials.reshape(count, -1)
+        added = _long_dots(partials.T[None], np.ones((1, 1, count)), c[rows].reshape(1, -1, 1))
         sums[rows] = added.reshape(c[rows].shape)
     return sums
 
@@ -114,7 +127,7 @@ def exact_step(
             sliced = None
 
     if sliced and len(sliced[0]) == len(sliced[1]) == 1:
-        products = a @ b
+        products = product(a, b)
         if rounding == "toward_negative" or np.signbit(distinct_c[distinct_c == 0]).any():
             _sign_zeros(products, a, b, None, rounding)
         else:  # adding c will give +0, whichever zero BLAS chose

@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import oracle
+from ..codec.dispatch import adapter_for
 from ..codec.dtypes import FLOAT32, FLOAT64
 from ..codec.functions import astype
 from ..codec.operands import Array, as_array, as_codes, refuse_masked
 from ..codec.resolve import Formats, operand_formats
+from ..codec.threads import using_workers
 from ..formats import F64, Flags, Format
 from .accumulators import Accumulator, get_accumulator
 from .chains import accumulate
 from .exact import non_finite_sums, values_of
 from .operands import formats_of
+from .tiles import product
 
 _CHUNK = 1 << 20  # a stack of small matrices is taken about this many elements at a time
 
@@ -28,6 +31,11 @@ class Scaled(Protocol):
 
 
 Operand: TypeAlias = ArrayLike | Scaled
+Shape: TypeAlias = tuple[int, ...]
+
+
+def _array_in(operand: Any) -> object:
+    return getattr(operand, "codes", None) if hasattr(operand, "exact_values") else operand
 
 
 def _operands(
@@ -55,7 +63,7 @@ def _unrounded(formats: tuple[Format, ...], a: Array, b: Array, c: Array) -> Arr
     special = non_finite_sums(values_of(a, formats[0]), values_of(b, formats[1]), c)
     units = [Fraction(2) ** (fmt.min_exponent - fmt.mantissa_bits) for fmt in (*formats, F64)]
     x, y, z = map(_multiples, (a, b, c.view(np.uint64)), (*formats, F64), units)
-    return np.where(special == 0, x @ y * (units[0] * units[1]) + z * units[2], special)
+    return np.where(special == 0, product(x, y) * (units[0] * units[1]) + z * units[2], special)
 
 
 def _addend(c: ArrayLike | None, float32_only: bool) -> Array:
@@ -68,23 +76,26 @@ def _addend(c: ArrayLike | None, float32_only: bool) -> Array:
     return np.asarray(exact)
 
 
+def product_shape(a: Shape, b: Shape, c: Shape) -> Shape:
+    """By np.matmul's rules. c must broadcast to it."""
+    clashes = (x != y and 1 not in (x, y) for x, y in zip(a[-3::-1], b[-3::-1], strict=False))
+    if not (a and b) or a[-1] != b[-min(len(b), 2)] or any(clashes):
+        raise ValueError(f"matmul needs shapes (..., m, k) and (..., k, n), not {a} and {b}")
+    shape = (*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:-1], *b[1:][-1:])
+    if len(c) > len(shape) or any(
+        x not in (1, y) for x, y in zip(c[::-1], shape[::-1], strict=False)
+    ):
+        raise ValueError(f"c has shape {c}, but the product has shape {shape}")
+    return shape
+
+
 def _broadcast_product(
     work: Callable[[Array, Array, Array], Array], a: Array, b: Array, c: Array, dtype: type
 ) -> Any:
-    """np.matmul's rules for shapes, around `work`, which takes three stacks of equal height."""
+    """`work` takes three stacks of equal height."""
     refuse_masked("matmul", a, b)
-    clashes = (
-        x != y and 1 not in (x, y) for x, y in zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)
-    )
-    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)] or any(clashes):
-        raise ValueError(
-            f"matmul needs shapes (..., m, k) and (..., k, n), not {a.shape} and {b.shape}"
-        )
-    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *a.shape[-2:-1], *b.shape[1:][-1:])
-    try:
-        c = np.broadcast_to(c, shape)
-    except ValueError:
-        raise ValueError(f"c has shape {c.shape}, but the product has shape {shape}") from None
+    shape = product_shape(a.shape, b.shape, c.shape)
+    c = np.broadcast_to(c, shape)
     if b.ndim <= 2:  # one matrix serves every row of a
         a, b = a.reshape(math.prod(a.shape[:-1]), a.shape[-1]), b[:, None] if b.ndim == 1 else b
     a = np.atleast_2d(a)
@@ -112,6 +123,8 @@ def matmul(
     fmt: Formats | None = None,
     c: ArrayLike | None = None,
     accumulator: str | Accumulator = "exact",
+    *,
+    workers: int | None = None,
 ) -> Any:
     """a @ b + c as float32 values. `a` and `b` are codes or quantised arrays, shaped as for
     np.matmul; `c` is values.
@@ -123,6 +136,11 @@ def matmul(
     >>> matmul(a, a, "e4m3"), matmul(a, a, "e4m3", accumulator="h100_wgmma")
     (np.float32(65536.016), np.float32(65536.0))
     """
+    if adapter := adapter_for(_array_in(a), _array_in(b), c):
+        return adapter.matmul(a, b, fmt, c, accumulator, workers)
+    if workers is not None:
+        with using_workers(workers):
+            return matmul(a, b, fmt, c, accumulator)
     codes, formats = _operands((a, b), fmt)
     unit = get_accumulator(accumulator, tuple(own for own in formats if own != F64))
     if F64 in formats and (unit.alignment_bits is not None or unit.group == 1):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..codec.dispatch import adapter_for
 from ..codec.dtypes import FORMAT_OF, native
 from ..codec.operands import as_array
 from ..codec.resolve import Formats
@@ -13,7 +14,12 @@ from ..formats import F64, Format
 
 def own_format(operand: ArrayLike) -> Format | None:
     """That of an ml_dtypes, float16 or float32 operand."""
-    dtype = operand.dtype if isinstance(operand, np.ndarray) else as_array(operand).dtype
+    if isinstance(operand, np.ndarray):
+        dtype = operand.dtype
+    elif adapter := adapter_for(operand):
+        dtype = adapter.dtype_of(operand)
+    else:
+        dtype = as_array(operand).dtype
     fmt = None if dtype.kind in "iu" else FORMAT_OF.get(native(dtype))
     if fmt == F64 and np.size(operand) == 0:  # NumPy takes an empty list for floats
         return None

@@ -8,12 +8,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..formats import DEFAULT_RANDOM_BITS, Format
+from ..formats import Format
+from .dispatch import adapter_for
 from .dtypes import FORMAT_OF, UINT64, DType, native
-from .operands import Array, as_integers, is_masked, view_codes
-from .pieces import PIECE, THREADED_FROM, RandomSource, count_workers, run_in_pieces
+from .operands import Array, as_array, as_codes, is_masked, view_codes
+from .pieces import PIECE, THREADED_FROM, RandomSource, run_in_pieces
 from .planners import Planner
-from .seeds import RandomLike, as_seed, stream
+from .seeds import RandomLike, as_random, seed_for, seeded_bits, stream
+from .threads import workers_for
 from .ufuncs import ufunc_for
 
 Out: TypeAlias = Array | tuple[Array | None, ...] | None
@@ -26,61 +28,83 @@ class Call:
         self.planner = planner
         self.ufunc = ufunc_for(planner)
         self.stochastic = planner.mode.stochastic
+        self._takes_codes = bool(planner.sources)
+
+    def __reduce__(self) -> tuple[type, tuple[Planner]]:
+        return Call, (replace(self.planner),)  # without what the planner has cached
 
     @cached_property
-    def _seeded(self) -> "Call":
-        mode = self.planner.mode
-        mode = replace(mode, random_bits=mode.random_bits or DEFAULT_RANDOM_BITS)
+    def seeded(self) -> "Call":
+        mode = replace(self.planner.mode, random_bits=seeded_bits(self.planner.mode))
         return Call(replace(self.planner, mode=mode))
+
+    def as_operand(self, x: ArrayLike, position: int) -> Array:
+        return as_codes(x, self.planner.sources[position]) if self._takes_codes else as_array(x)
 
     def run(
         self,
-        operands: Sequence[Array],
+        operands: Sequence[Any],
         out: Out,
         workers: int | None,
         rng: RandomLike = None,
         random: ArrayLike | None = None,
+        typed: bool = False,
     ) -> Any:
-        if not self.stochastic:
-            if rng is not None or random is not None:
-                raise ValueError("rng and random need a stochastic rounding: rounding='stochastic'")
-        elif random is None:
-            return self._seeded._run_seeded(operands, out, workers, as_seed(rng))
-        elif rng is None:
-            bits, too_wide = self.planner.mode.random_bits, self.planner.random_error
-            operands = [*operands, as_integers(random, bits, too_wide)]
-        else:
-            raise ValueError("give either rng or random, not both")
+        """`typed` asks for codes in their format's own dtype."""
+        arrays, most = [], 1  # a bound on the result's size, or 0 if there is a mask
+        for x in operands:
+            if type(x) is not np.ndarray or (self._takes_codes and x.dtype.kind != "u"):
+                if adapter := adapter_for(*operands, random):
+                    return adapter.elementwise(self, operands, out, workers, rng, random, typed)
+                x = self.as_operand(x, len(arrays))
+                most *= type(x) is np.ndarray
+            arrays.append(x)
+            most *= x.size
 
+        if self.stochastic or rng is not None or random is not None:
+            if adapter := adapter_for(random):
+                return adapter.elementwise(self, arrays, out, workers, rng, random, typed)
+            results = self._run_stochastic(arrays, out, workers, rng, random)
+        elif 0 < most < THREADED_FROM and out is None and (workers is None or workers == 1):
+            results = self.ufunc(*arrays)
+        else:
+            results = self._run_directly(arrays, out, workers)
+        return _typed_results(results, self.planner.to, out) if typed else results
+
+    def _run_stochastic(
+        self, arrays: list[Array], out: Out, workers: int | None, rng: RandomLike, random: Any
+    ) -> Any:
+        mode = self.planner.mode
+        if (seed := seed_for(mode, rng, random)) is None:
+            return self._run_directly([*arrays, as_random(random, mode)], out, workers)
+        result = np.broadcast(*arrays) if len(arrays) > 1 else arrays[0]
+        if out is None and result.size <= PIECE:
+            integers = stream(seed, seeded_bits(mode), 0, result.size).reshape(result.shape)
+            return self.seeded._run_directly([*arrays, integers], out, workers)
+        return self.seeded._run(arrays, out, workers, partial(stream, seed, seeded_bits(mode)))
+
+    def _run_directly(self, inputs: Sequence[Array], out: Out, workers: int | None) -> Any:
+        """By the bare ufunc, if that will do."""
         if out is None and (workers is None or workers == 1):
-            for array in operands:
-                if type(array) is not np.ndarray or array.size >= THREADED_FROM:
+            for array in inputs:
+                if type(array) is not np.ndarray:
                     break
             else:
-                return self.ufunc(*operands)
-        return self._run(operands, out, workers, None)
-
-    def _run_seeded(
-        self, operands: Sequence[Array], out: Out, workers: int | None, seed: int
-    ) -> Any:
-        bits = self.planner.mode.random_bits or DEFAULT_RANDOM_BITS
-        result = np.broadcast(*operands) if len(operands) > 1 else operands[0]
-        if out is None and result.size <= PIECE:
-            random = stream(seed, bits, 0, result.size).reshape(result.shape)
-            return self.run(operands, out, workers, random=random)
-        return self._run(operands, out, workers, partial(stream, seed, bits))
+                if np.broadcast(*inputs).size < THREADED_FROM:
+                    return self.ufunc(*inputs)
+        return self._run(inputs, out, workers, None)
 
     def _run(
         self, inputs: Sequence[Array], out: Out, workers: int | None, random: RandomSource | None
     ) -> Any:
-        threads = count_workers(workers)
         given = self._given_outputs(out)
         if any(map(is_masked, inputs)):
             return self._run_masked(inputs, given, workers, random)
 
         outputs = self._outputs(inputs, given, random)
+        threads = workers_for(outputs[0].size, workers)
         inputs = self._protected(inputs, [array for array in given if array is not None], random)
-        if random or (threads > 1 and outputs[0].size >= THREADED_FROM):
+        if random or outputs[0].size >= THREADED_FROM:
             run_in_pieces(self.ufunc, inputs, outputs, random, threads)
         else:
             self.ufunc(*inputs, *outputs)
@@ -208,7 +232,7 @@ def given_result(out: Out) -> Any:
     return out[0] if isinstance(out, tuple) and out else out
 
 
-def typed_results(results: Any, fmt: Format, out: Out) -> Any:
+def _typed_results(results: Any, fmt: Format, out: Out) -> Any:
     """A call's codes, viewed as their format's own dtype unless the caller supplied the array."""
     if given_result(out) is not None:
         return results

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..formats import FormatLike, ModeKeywords
-from .calls import Out, given_result, typed_results
+from .calls import Out, given_result
 from .dtypes import DType, native
-from .operands import as_array, as_codes
 from .resolve import call_for
 from .seeds import RandomLike
 
@@ -35,7 +34,7 @@ def encode(
     (array([ 56,  42, 126], dtype=uint8), array([0, 1, 5], dtype=uint8))
     """
     call = call_for("encode", fmt, None, None, flags, mode)
-    return call.run([as_array(x)], out, workers, rng, random)
+    return call.run((x,), out, workers, rng, random)
 
 
 def decode(
@@ -54,7 +53,7 @@ def decode(
     if dtype is None and out is not None:
         dtype = _out_dtype(out)
     call = call_for("decode", fmt, None, dtype, False, {})
-    return call.run([as_codes(codes, call.planner.sources[0])], out, workers)
+    return call.run((codes,), out, workers)
 
 
 def round(
@@ -74,7 +73,7 @@ def round(
     array([0.5, 3. ])
     """
     call = call_for("round", fmt, None, _out_dtype(out), flags, mode)
-    return call.run([as_array(x)], out, workers, rng, random)
+    return call.run((x,), out, workers, rng, random)
 
 
 def convert(
@@ -95,7 +94,7 @@ def convert(
     '0x3c'
     """
     call = call_for("convert", source, target, None, flags, mode)
-    return call.run([as_codes(codes, call.planner.sources[0])], out, workers, rng, random)
+    return call.run((codes,), out, workers, rng, random)
 
 
 def astype(
@@ -117,4 +116,4 @@ def astype(
     call = call_for("astype", dtype, None, None, flags, mode)
     if (given := _out_dtype(out)) is not None and given != call.planner.to.dtype:
         raise TypeError(f"out has dtype {given}, but the result is {call.planner.to.dtype}")
-    return typed_results(call.run([as_array(x)], out, workers, rng, random), call.planner.to, out)
+    return call.run((x,), out, workers, rng, random, typed=True)

@@ -57,7 +57,11 @@ def _scalars(x: Any) -> Any:
 
 def as_array(x: ArrayLike) -> Array:
     """Like np.asarray, but masks are kept, and numbers that one type would round stay objects."""
-    if type(x) is np.ndarray or is_masked(x):
+    if type(x) is np.ndarray:
+        return x
+    if type(x) in _PYTHON_NUMBERS:
+        return np.asarray(x)
+    if is_masked(x):
         return x  # type: ignore[return-value]
     if not _is_nest(x):
         return np.asarray(x)

@@ -26,6 +26,7 @@ from .dtypes import (
     rounded_dtype,
 )
 from .operands import code_error, exact_parts
+from .seeds import random_dtype, random_error, takes_signed_random
 
 ORDERINGS = Format(1, 1, 0, signed=False, specials="fn")  # codes 0, 1, 2 and NaN, as in evaluate.c
 UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
@@ -69,24 +70,14 @@ class Planner(ABC):
         choices = self.operand_dtypes()
         results = {dtype: self.result_dtype(dtype) for dtype in choices[0]}
         if self.mode.stochastic:
-            choices.append((*UNSIGNED, INT64) if self._takes_signed_random else UNSIGNED)
+            choices.append((*UNSIGNED, INT64) if takes_signed_random(self.mode) else UNSIGNED)
         flags = (UINT8,) if self.flags else ()
         return {inputs: (results[inputs[0]], *flags) for inputs in product(*choices)}
-
-    @property
-    def _takes_signed_random(self) -> bool:
-        return (self.mode.random_bits or 64) < 64
 
     def promote(self, inputs: DTypes) -> DTypes:
         operands = inputs[: len(inputs) - self.mode.stochastic]
         promoted = [self.promote_operand(dtype, k) for k, dtype in enumerate(operands)]
-        for random in inputs[len(operands) :]:
-            if random.kind not in "iu":
-                raise TypeError(f"random must hold integers, not {random}")
-            if random.kind == "i" and not self._takes_signed_random:
-                raise TypeError(f"random is signed ({random}), so it needs random_bits, below 64")
-            promoted.append(INT64 if random.kind == "i" else np.dtype(f"u{random.itemsize}"))
-        return tuple(promoted)
+        return (*promoted, *(random_dtype(dtype, self.mode) for dtype in inputs[len(operands) :]))
 
     def plan(self, inputs: DTypes) -> _core.Loop:
         mode = self.mode
@@ -100,10 +91,6 @@ class Planner(ABC):
         fills_its_type = operand.kind != "O" and FORMAT_OF.get(operand, F64).bits % 8 == 0
         return lacks_nan or bool(self.sources) or self.mode.stochastic or not fills_its_type
 
-    @property
-    def random_error(self) -> str:
-        return f"random must lie in 0 to 2**{self.mode.random_bits or 'random_bits'} - 1"
-
     def errors(self, sources: Iterable[Format]) -> dict[int, str]:
         to = self.to
         causes = "NaN" if to.signed else "NaN or a negative value"
@@ -111,7 +98,7 @@ class Planner(ABC):
             _core.ERROR_NO_NAN: f"{to} has no code for {causes}{'' if to.zero else ' or zero'}: "
             "pass nan= to choose one",
             _core.ERROR_CODE: ", or ".join(dict.fromkeys(map(code_error, sources))),
-            _core.ERROR_RANDOM: self.random_error,
+            _core.ERROR_RANDOM: random_error(self.mode),
         }
 
 

@@ -1,6 +1,7 @@
 """Where blocks lie in an array. A block shape has a length for every axis."""
 
 from functools import lru_cache
+from math import prod
 
 import numpy as np
 
@@ -56,12 +57,16 @@ def tiling(shape: Shape, block: Shape) -> Tiling:
             axes[-1] = outer_size * size, length
         else:
             axes.append((size, length))
+    if axes[0] == (1, 1) and len(axes) > 1:
+        del axes[0]
     scale_rows = np.zeros(1, np.int64)
     for size, length in axes[:-1]:
         scale_rows = np.add.outer(
             scale_rows * -(-size // length), np.arange(size) // length
         ).ravel()
-    return Tiling(*axes[-1], scale_rows)
+    sizes, lengths = zip(*axes, strict=True)
+    band, band_blocks = lengths[0] * prod(sizes[1:]), prod(grid_shape(sizes, lengths)[1:])
+    return Tiling(*axes[-1], scale_rows, band, band_blocks)
 
 
 def spread(per_block: Array, shape: Shape, block: Shape) -> Array:
@@ -73,9 +78,3 @@ def spread(per_block: Array, shape: Shape, block: Shape) -> Array:
         if 1 < length < size:
             spread_out = spread_out.take(np.arange(size) // length, axis)
     return spread_out
-
-
-def any_in_block(mask: Array, block: Shape) -> Array:
-    for axis, length in enumerate(block):
-        mask = np.logical_or.reduceat(mask, np.arange(0, mask.shape[axis], length), axis)
-    return mask

@@ -5,7 +5,9 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core import pack_codes, pack_gguf_blocks, unpack_codes, unpack_gguf_blocks
 from ..codec.operands import Array, as_codes, code_error, refuse_masked
+from ..codec.pieces import run_in_slices
 from ..formats import Format, FormatLike, get_format
 from ..formats.format import as_choice
 from .blocks import Shape, block_shape
@@ -13,6 +15,7 @@ from .quantized import Quantized
 from .schemes import INTEGERS, SCHEMES
 
 _GGUF_BLOCK_BYTES = 17
+_BYTE = get_format("e4m3")  # any format whose codes fill one
 
 
 def _format(fmt: FormatLike, order: str) -> Format:
@@ -25,20 +28,26 @@ def _format(fmt: FormatLike, order: str) -> Format:
     return resolved
 
 
+def _flat_bytes(integers: Array, too_wide: str) -> Array:
+    refuse_masked("bytes", integers)
+    wider = integers.dtype != np.uint8 and integers.size
+    if wider and not 0 <= integers.min() <= integers.max() < 256:
+        raise ValueError(too_wide)
+    return np.ascontiguousarray(integers, np.uint8).ravel()
+
+
 def _bytes(data: ArrayLike | bytes) -> Array:
     array = np.frombuffer(data, np.uint8) if isinstance(data, bytes | bytearray) else data
-    codes = as_codes(array, get_format("e4m3"))
-    if codes.dtype != np.uint8 and codes.size and not 0 <= codes.min() <= codes.max() < 256:
-        raise ValueError("packed data must be bytes, from 0 to 255")
-    return codes.astype(np.uint8, copy=False)
+    return _flat_bytes(as_codes(array, _BYTE), "packed data must be bytes, from 0 to 255")
 
 
-def _padded(array: Array, multiple: int) -> Array:
-    flat = np.ascontiguousarray(array, np.uint8).ravel()
-    return np.pad(flat, (0, -flat.size % multiple)) if flat.size % multiple else flat
+def _bytes_of(codes: slice, bits: int) -> slice:
+    return slice(codes.start * bits // 8, codes.stop * bits // 8)
 
 
-def pack(codes: ArrayLike, fmt: FormatLike, order: str = "onnx") -> Array:
+def pack(
+    codes: ArrayLike, fmt: FormatLike, order: str = "onnx", *, workers: int | None = None
+) -> Array:
     """Codes to bytes, the first in the lowest bits.
 
     ONNX's order flattens the array and pads the last byte with zeros. torch's has the same bytes
@@ -48,31 +57,25 @@ def pack(codes: ArrayLike, fmt: FormatLike, order: str = "onnx") -> Array:
     ('2103', '81301005')
     """
     resolved = _format(fmt, order)
-    array = as_codes(codes, resolved)
-    refuse_masked("bytes", array)
-    if array.size and (
-        array.max() >> resolved.bits or (array.dtype.kind == "i" and array.min() < 0)
-    ):
-        raise ValueError(code_error(resolved))
-    if resolved.bits == 6:
-        fours = _padded(array, 4).view("<u4")
-        words = fours & 0x3F | fours >> 2 & 0xFC0 | fours >> 4 & 0x3F000 | fours >> 6 & 0xFC0000
-        return (  # type: ignore[no-any-return]
-            words.astype("<u4", copy=False)
-            .view(np.uint8)
-            .reshape(-1, 4)[:, :3]
-            .ravel()[: -(-array.size * 6 // 8)]
-        )
-    pairs = _padded(array, 2).view("<u2")
-    packed = (pairs | pairs >> 4).astype(np.uint8)
-    if order.lower() == "onnx":
-        return packed  # type: ignore[no-any-return]
-    if not array.ndim or array.shape[-1] % 2:
-        raise ValueError(f"torch order needs an even last axis, unlike shape {array.shape}")
-    return packed.reshape(*array.shape[:-1], array.shape[-1] // 2)  # type: ignore[no-any-return]
+    array, bits = as_codes(codes, resolved), resolved.bits
+    shape: Shape = (-(-array.size * bits // 8),)
+    if order.lower() == "torch":
+        if not array.ndim or array.shape[-1] % 2:
+            raise ValueError(f"torch order needs an even last axis, unlike shape {array.shape}")
+        shape = (*array.shape[:-1], array.shape[-1] // 2)
+    flat, packed = _flat_bytes(array, code_error(resolved)), np.empty(prod(shape), np.uint8)
+
+    def task(part: slice) -> None:
+        if not pack_codes(flat[part], bits, packed[_bytes_of(part, bits)]):
+            raise ValueError(code_error(resolved))
+
+    run_in_slices(task, flat.size, workers)
+    return packed.reshape(shape)
 
 
-def unpack(data: ArrayLike | bytes, fmt: FormatLike, shape: int | Shape) -> Array:
+def unpack(
+    data: ArrayLike | bytes, fmt: FormatLike, shape: int | Shape, *, workers: int | None = None
+) -> Array:
     """Bytes in either order to codes of the given shape.
 
     >>> unpack(b"\\x21\\x03", "e2m1", 3)
@@ -85,47 +88,50 @@ def unpack(data: ArrayLike | bytes, fmt: FormatLike, shape: int | Shape) -> Arra
             f"shape {shape} of {bits}-bit codes needs {-(-count * bits // 8)} bytes, not "
             f"{packed.size}"
         )
-    if bits == 4:
-        pairs = packed.ravel().astype("<u2")
-        spread = (pairs | pairs << 4) & 0x0F0F
-    else:
-        words = np.pad(_padded(packed, 3).reshape(-1, 3), ((0, 0), (0, 1))).view("<u4").ravel()
-        spread = (
-            words & 0x3F | words << 2 & 0x3F00 | words << 4 & 0x3F0000 | words << 6 & 0x3F000000
-        )
-    return (  # type: ignore[no-any-return]
-        spread.astype(spread.dtype.newbyteorder("<"), copy=False)
-        .view(np.uint8)[:count]
-        .reshape(shape)
+    codes = np.empty(count, np.uint8)
+    run_in_slices(
+        lambda part: unpack_codes(packed[_bytes_of(part, bits)], bits, codes[part]), count, workers
     )
+    return codes.reshape(shape)
 
 
-def pack_gguf(q: Quantized) -> Array:
+def pack_gguf(q: Quantized, *, workers: int | None = None) -> Array:
     """GGUF's MXFP4 blocks of 17 bytes: the scale, then element j paired with element j + 16."""
     mxfp4 = SCHEMES["mxfp4"]
     if (q.scheme.element, q.scheme.scale_format) != (mxfp4.element, mxfp4.scale_format) or (
         not q.shape or q.shape[-1] % 32 or q.block != block_shape(32, q.shape, None, None)
     ):
         raise ValueError("GGUF needs mxfp4 in whole blocks of 32 along the last axis")
-    if np.isnan(q.scales).any():
+    q, too_wide = q.compute(), code_error(mxfp4.element_format)
+    q.check()
+    codes = _flat_bytes(q.codes, too_wide).reshape(-1, 32)
+    scales = np.ravel(q.scales).view(np.uint8)
+    if scales.max(initial=0) == mxfp4.scale_format.nan_code:
         raise ValueError("a block is NaN, and GGUF would read its scale as a number")
-    paired = pack(q.codes.reshape(-1, 2, 16).swapaxes(1, 2), "e2m1").reshape(-1, 16)
-    blocks = np.column_stack([q.scales.view(np.uint8).ravel(), paired])
+    blocks = np.empty((len(codes), _GGUF_BLOCK_BYTES), np.uint8)
+
+    def task(part: slice) -> None:
+        if not pack_gguf_blocks(codes[part], scales[part], blocks[part]):
+            raise ValueError(too_wide)
+
+    run_in_slices(task, len(blocks), workers, 32)
     return blocks.reshape(*q.shape[:-1], q.shape[-1] // 32 * _GGUF_BLOCK_BYTES)
 
 
-def unpack_gguf(data: ArrayLike | bytes, shape: Shape) -> Quantized:
+def unpack_gguf(data: ArrayLike | bytes, shape: Shape, *, workers: int | None = None) -> Quantized:
     packed, shape, mxfp4 = _bytes(data), tuple(shape), SCHEMES["mxfp4"]
     if not shape or shape[-1] % 32 or packed.size != prod(shape) // 32 * _GGUF_BLOCK_BYTES:
         raise ValueError(
             f"{packed.size} bytes are not whole GGUF blocks of MXFP4 with shape {shape}"
         )
     blocks = packed.reshape(-1, _GGUF_BLOCK_BYTES)
-    codes = unpack(blocks[:, 1:], "e2m1", (len(blocks), 16, 2)).swapaxes(1, 2).reshape(shape)
-    scales = (
-        blocks[:, 0]
-        .reshape(*shape[:-1], shape[-1] // 32)
-        .copy()
-        .view(np.dtype(mxfp4.scale_format.dtype))
+    codes, scales = np.empty((len(blocks), 32), np.uint8), np.empty(len(blocks), np.uint8)
+    run_in_slices(
+        lambda part: unpack_gguf_blocks(blocks[part], codes[part], scales[part]),
+        len(blocks),
+        workers,
+        32,
     )
-    return Quantized(codes, scales, np.float32(1), mxfp4, block_shape(32, shape, None, None))
+    scales = scales.reshape(*shape[:-1], shape[-1] // 32).view(np.dtype(mxfp4.scale_format.dtype))
+    block = block_shape(32, shape, None, None)
+    return Quantized(codes.reshape(shape), scales, np.float32(1), mxfp4, block)

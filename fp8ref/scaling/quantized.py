@@ -7,50 +7,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._core import Scaler, active_target
-from ..codec.dtypes import FLOAT32, FLOAT64, FORMAT_OF, DType
+from ..codec.dispatch import adapter_for
+from ..codec.dtypes import FLOAT32, FLOAT64, DType
 from ..codec.functions import astype, decode
 from ..codec.operands import Array, code_error
-from ..codec.planners import Encode
+from ..codec.pieces import TASK
 from ..codec.resolve import value_dtype
+from ..codec.threads import count_workers
 from ..formats import Mode
 from .blocks import Shape, grid_shape, spread, tiling
-from .schemes import RULES, Scheme
-
-KERNEL_DTYPES = frozenset(
-    dtype for dtype, fmt in FORMAT_OF.items() if fmt.name in ("f32", "f16", "bf16")
-)
-_DEFAULT_MODE = Mode()
+from .boxes import Box, Boxes, filling
+from .kernels import KERNEL_DTYPES, Kernels, plain, prefers_transpose
+from .schemes import Scheme
 
 
 @lru_cache(maxsize=256)
-def scaler(scheme: Scheme, dtype: DType, mode: Mode, random_size: int, target: str) -> Scaler:
-    """`target` only keys the cache."""
-    element = scheme.element_format
-    errors = Encode("encode", (), element, mode).errors([element])
-    rule = RULES.index(scheme.scale_rule)
-    return Scaler(
-        rule,
-        element,
-        scheme.integer,
-        scheme.scale_format,
-        FORMAT_OF[dtype],
-        mode,
-        random_size,
-        errors,
-    )
+def _kernels(scheme: Scheme) -> Kernels:
+    return Kernels(scheme, Mode())
 
 
-def plain(array: Array) -> Array:
-    """As the C core takes it."""
-    flags = array.flags
-    return (
-        array if flags.c_contiguous and flags.aligned else np.require(array, None, ["C", "A", "E"])
-    )
-
-
-def prefers_transpose(array: Array) -> bool:
-    return array.ndim > 1 and array.flags.f_contiguous and not array.flags.c_contiguous
+def dequantized_dtype(dtype: DTypeLike) -> DType:
+    chosen = value_dtype(dtype)
+    if chosen not in KERNEL_DTYPES and chosen.char not in "dg":
+        raise TypeError(f"dequantize gives float64, float32, float16 or bfloat16, not {chosen}")
+    return chosen
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +41,8 @@ class Quantized:
     scales: a value for each block, typed float32, E8M0 or E4M3; a single one has no axes.
     tensor_scale: a float32, which is 1 unless the scales are E4M3.
     block: a block's length along each axis.
+
+    The arrays are Dask's or xarray's if the values were.
     """
 
     codes: Array
@@ -94,6 +76,16 @@ class Quantized:
     def T(self) -> "Quantized":
         return replace(self, codes=self.codes.T, scales=self.scales.T, block=self.block[::-1])
 
+    def compute(self, **options: Any) -> "Quantized":
+        """With any Dask arrays computed, together. The options are `dask.compute`'s.
+
+        >>> from fp8ref import quantize
+        >>> quantize([1.0, 6.0], "mxfp4").compute().codes.tolist()
+        [2, 7]
+        """
+        adapter = adapter_for(self.codes, self.scales, self.tensor_scale)
+        return adapter.compute(self, options) if adapter else self
+
     def elements(self) -> Array:
         """The elements' own values, unscaled, in float64."""
         fmt = self.scheme.element_format
@@ -113,29 +105,42 @@ class Quantized:
 
     def exact_values(self) -> Array:
         """In float64, which holds them. `matmul` takes any operand that has this method."""
-        with np.errstate(invalid="ignore"):
-            return np.asarray(self.elements() * self.element_scales())
+        return self.dequantize(FLOAT64)
 
-    def dequantize(self, dtype: DTypeLike = np.float32) -> Array:
+    def dequantize(self, dtype: DTypeLike = np.float32, *, workers: int | None = None) -> Array:
         """Exact in float64. Otherwise element x (scale x tensor scale) in float32, then rounded to
         `dtype`; a finite value that would overflow is clamped."""
-        chosen = value_dtype(dtype)
-        if chosen.kind == "f" and chosen.itemsize >= 8:
-            return self.exact_values().astype(chosen, copy=False)
-        if chosen not in KERNEL_DTYPES:
-            raise TypeError(f"dequantize gives float64, float32, float16 or bfloat16, not {chosen}")
-        if prefers_transpose(self.codes):
-            return self.T.dequantize(chosen).T
+        chosen, codes = dequantized_dtype(dtype), self.codes
+        if workers is not None:
+            count_workers(workers)
+        if adapter := adapter_for(codes, self.scales):
+            return adapter.dequantize(self, chosen, workers)  # type: ignore[no-any-return]
+        if prefers_transpose(codes):
+            return self.T.dequantize(chosen, workers=workers).T
         self.check()
-        results = np.empty(self.shape, chosen)
-        if results.size:
-            whole = np.asarray(self.tensor_scale, FLOAT32).reshape(())
-            kernel = scaler(self.scheme, chosen, _DEFAULT_MODE, 0, active_target())
-            kernel.dequantize(
-                tiling(self.shape, self.block),
-                plain(self.codes),
-                plain(self.scales),
-                plain(whole),
-                results,
-            )
+        results = np.empty(codes.shape, chosen)
+        if results.size > TASK:
+            scales = self.scales.reshape(grid_shape(codes.shape, self.block))
+
+            def task(box: Box, blocks: Box) -> None:
+                with filling(results, box) as part:
+                    replace(self, codes=codes[box], scales=scales[blocks])._fill(part)
+
+            Boxes(codes.shape, self.block).run(task, workers)
+        elif results.size:
+            self._fill(results)
         return results
+
+    def _fill(self, results: Array) -> None:
+        if results.dtype not in KERNEL_DTYPES:
+            with np.errstate(invalid="ignore"):
+                np.multiply(self.elements(), self.element_scales(), out=results, dtype=FLOAT64)
+            return
+        whole = np.asarray(self.tensor_scale, FLOAT32).reshape(())
+        _kernels(self.scheme).scaler(results.dtype).dequantize(
+            tiling(results.shape, self.block),
+            plain(self.codes),
+            plain(self.scales),
+            plain(whole),
+            results,
+        )
