@@ -189,3 +189,39 @@ def run_command(command, stdin=None):
     result = CliRunner().invoke(main, command.split(), input=stdin, catch_exceptions=False)
     result.words = " ".join(result.stdout.split())
     return result
+
+
+# Schemes and keywords for an array of shape (3, 7, 70): each way that blocks can meet a cut.
+SCALINGS = [
+    ("mxfp4", {}),
+    ("mxfp8", {"axis": 1, "block": 4, "rounding": "stochastic", "rng": 3}),
+    ("mxint8", {"block": 64, "scale_rule": "rceil"}),
+    ("nvfp4", {"rounding": "stochastic", "rng": 3, "random_bits": 20}),
+    ("nvfp4", {"block": (None, 16), "scale_rule": "torchao"}),
+    ("nvfp4", {"tensor_scale": 3.0, "scale_rule": "modelopt"}),
+    ("e4m3", {}),
+    ("e2m1", {}),
+    ("e5m2", {"channel_axis": 2, "rounding": "toward_positive"}),
+    ("int4", {"channel_axis": 1}),
+    ("e4m3", {"block": (2, 3, 20), "rounding": "stochastic", "random": np.arange(70, dtype="u1")}),
+    ("e4m3", {"scale": 0.3}),
+    ("int8", {"channel_axis": 1, "scale": [1, 2, 3, 4, 5, 6, 7]}),
+    ("mxfp6_e2m3", {"scale": [1, 2, 4]}),
+]
+
+
+def spread_values(shape, specials=False):
+    """float32 values whose blocks need different scales."""
+    rng = np.random.default_rng(1)
+    x = (rng.standard_normal(shape) * np.exp(rng.normal(0, 2, shape))).astype(np.float32)
+    if specials:
+        x.flat[[40, x.size // 2, -3]] = np.nan, np.inf, -np.inf
+    return x
+
+
+def assert_same_quantized(got, expected):
+    assert (got.scheme, got.block) == (expected.scheme, expected.block)
+    for name in ("codes", "scales", "tensor_scale"):
+        ours, theirs = (np.asarray(getattr(q, name)) for q in (got, expected))
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert_same(ours, theirs)

@@ -33,7 +33,7 @@ def product(a: Array, b: Array) -> Array:
     """a @ b. BLAS has threads of its own, and Python's integers hold the GIL."""
     work = _OBJECT_WORK if a.dtype.hasobject else _BLAS_WORK
     if a.size * b.shape[2] <= work:
-        return a @ b  # type: ignore[no-any-return]
+        return a @ b
     results = np.empty((*a.shape[:2], b.shape[2]), np.result_type(a, b))
 
     def task(tile: Tile) -> None:

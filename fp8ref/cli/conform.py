@@ -11,6 +11,7 @@ from ..verification.conformance import SOURCES
 from ..verification.conformance import conform as run_suite
 from .display import summary
 from .options import mode_options
+from .scheduler import connected, scheduler_option
 
 
 @click.command()
@@ -19,6 +20,7 @@ from .options import mode_options
 @click.option("--source", "sources", multiple=True, help=f"[default: {', '.join(SOURCES)}]")
 @click.option("--device", default="cpu", show_default=True, help="For torch.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+@scheduler_option
 @mode_options
 def conform(
     target: str,
@@ -26,6 +28,7 @@ def conform(
     sources: tuple[str, ...],
     device: str,
     as_json: bool,
+    scheduler: str | None,
     mode: dict[str, Any],
 ) -> None:
     """Run the conformance suite on ml_dtypes, torch, jax, onnxruntime, gfloat or MODULE:FUNCTION.
@@ -33,7 +36,10 @@ def conform(
     FUNCTION takes a 1-D NumPy array and a format's name, such as "float8_e4m3fn". It returns codes
     or values, or raises NotImplementedError. Mode options say what it is meant to do.
     """
-    result = run_suite(target, formats, sources or SOURCES, device=device, **mode)
+    with connected(scheduler) as client:
+        result = run_suite(
+            target, formats, sources or SOURCES, device=device, client=client, **mode
+        )
     for name in dict.fromkeys(row.label.split()[0] for row in result.rows):
         click.echo(summary(get_format(name)), err=True)
     click.echo(

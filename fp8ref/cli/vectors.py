@@ -14,8 +14,10 @@ from ..verification.vectors import write_vectors
 from .options import TestFloatCommand, case_options, choice, integer, operation_argument
 
 
-def _print_tally(tally: Tally) -> None:
+def _print_tally(tally: Tally, shard: str | None = None) -> None:
     lines = [f"{tally.cases:,} cases{': every input' if tally.corners is None else ''}"]
+    if shard:
+        lines = [f"{tally.cases:,} cases: shard {shard}"]
     if tally.left_out:
         lines.append(
             f"{tally.left_out:,} left out: they need a NaN, which the format lacks (see --nan)"
@@ -38,16 +40,17 @@ def _print_tally(tally: Tally) -> None:
 @click.command(cls=TestFloatCommand)
 @click.option("-o", "--output", default="-", metavar="FILE", help="[default: standard output]")
 @click.option("--style", type=choice(*STYLES), help="[default: by FILE's suffix, else testfloat]")
+@click.option("--shard", metavar="I/N", help="Only part I, from 1, of N consecutive parts.")
 @case_options
 @operation_argument
-def vectors(operation: Operation, output: str, **keywords: Any) -> None:
+def vectors(operation: Operation, output: str, shard: str | None, **keywords: Any) -> None:
     """Write golden vectors for OPERATION, such as f32_to_e4m3, e5m2_mul or e4m3_dot32.
 
     TestFloat's options work too: -rminMag, -tininessbefore, -level 2, -seed N, -n N.
     """
-    _print_tally(
-        write_vectors(operation, sys.stdout.buffer if output == "-" else output, **keywords)
-    )
+    place = sys.stdout.buffer if output == "-" else output
+    tally = write_vectors(operation, place, shard="1/1" if shard is None else shard, **keywords)
+    _print_tally(tally, shard)
 
 
 def _pairs(items: Sequence[str], example: str) -> dict[str, str]:

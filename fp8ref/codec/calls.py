@@ -51,7 +51,8 @@ class Call:
         typed: bool = False,
     ) -> Any:
         """`typed` asks for codes in their format's own dtype."""
-        arrays, most = [], 1  # a bound on the result's size, or 0 if there is a mask
+        arrays: list[Array] = []
+        most = 1  # a bound on the result's size, or 0 if there is a mask
         for x in operands:
             if type(x) is not np.ndarray or (self._takes_codes and x.dtype.kind != "u"):
                 if adapter := adapter_for(*operands, random):

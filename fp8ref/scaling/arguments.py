@@ -55,7 +55,7 @@ def typed_scales(scale: Array, kernels: Kernels) -> Array:
         codes.item(codes.argmin()) < fmt.zero or codes.item(codes.argmax()) > fmt.top_code
     ):
         raise ValueError("every scale must be positive and finite, in float32")
-    return codes.view(fmt.dtype)
+    return codes.view(np.dtype(fmt.dtype))
 
 
 @lru_cache(maxsize=1024)
@@ -71,7 +71,7 @@ def _layout(
         spanned = zip(block, spans, strict=False)
         block = tuple(whole if n == 1 else 1 for whole, n in spanned)
     grid = grid_shape(shape, block)
-    if channel_axis is not None and given == (shape[channel_axis],) and prod(grid):
+    if channel_axis is not None and given == (shape[channel_axis],) and 0 not in grid:
         spans = grid
     if len(spans) > len(grid) or any(n not in (1, m) for n, m in zip(spans, grid, strict=True)):
         raise ValueError(f"scale has shape {given}, but the blocks need {grid}")

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -20,19 +21,26 @@ _CHUNK_FIELDS = 1 << 16
 
 @dataclass(frozen=True)
 class Cases:
-    """`count` can only raise the number of cases, as TestFloat's -n does."""
+    """`count` can only raise the number of cases, as TestFloat's -n does.
+
+    `shard` is (i, n): the i-th, from 1, of n consecutive and nearly equal parts.
+    """
 
     operation: Operation
     level: int = 1
     seed: int = 1
     count: int = 0
     exhaustive: bool = False
+    shard: tuple[int, int] = (1, 1)
 
     def __post_init__(self) -> None:
         as_choice("level", self.level, (1, 2))
         as_seed(as_integer("seed", self.seed))
         if as_integer("count", self.count) < 0:
             raise ValueError(f"count must not be negative: {self.count}")
+        index, shards = (as_integer("each part of shard", n) for n in self.shard)
+        if not 1 <= index <= shards:
+            raise ValueError(f"shard i/n needs i from 1 to n, unlike {index}/{shards}")
         if self.exhaustive and self.operation.operand_bits > MOST_EXHAUSTIVE_BITS:
             raise ValueError(
                 f"{self.operation.name} has {self.operation.operand_bits} bits of operands; "
@@ -44,31 +52,47 @@ class Cases:
         few = self.exhaustive or self.operation.operand_bits <= EXHAUSTIVE_BITS
         return few and isinstance(self.operation, Elementwise)
 
-    def _every_input(self, draws: Draws, size: int) -> Iterator[Array]:
+    def _every_input(self, draws: Draws, start: int, stop: int) -> Array:
         """In order, the first operand forming the high bits."""
         assert isinstance(self.operation, Elementwise)
-        widths, total = [fmt.bits for fmt in self.operation.sources], 2**self.operation.operand_bits
-        for start in range(0, total, size):
-            index = np.arange(start, min(start + size, total), dtype=np.uint64)
-            operands = (
-                index >> sum(widths[k + 1 :]) & 2**bits - 1 for k, bits in enumerate(widths)
-            )
-            yield self.operation.with_random_bits(columns_of(*operands), draws)
+        widths = [fmt.bits for fmt in self.operation.sources]
+        index = np.arange(start, stop, dtype=np.uint64)
+        operands = (index >> sum(widths[k + 1 :]) & 2**bits - 1 for k, bits in enumerate(widths))
+        return self.operation.with_random_bits(columns_of(*operands), draws)
+
+    def _share(self, total: int) -> tuple[int, int]:
+        index, shards = map(int, self.shard)
+        if shards > total:
+            raise ValueError(f"{total:,} cases are too few for {shards:,} shards")
+        return total * (index - 1) // shards, total * index // shards
 
     def inputs(self) -> Iterator[Array]:
-        operation, draws, made = self.operation, Draws(self.seed), 0
+        """Chunks are made just as they are without shards, and then trimmed."""
+        operation, draws = self.operation, Draws(self.seed)
         size = max(64, _CHUNK_FIELDS // len(operation.inputs))
         if self.enumerated:
-            planned, more = self._every_input(draws, size), 0
+            planned, more = 2**operation.operand_bits, 0
         else:
             directed = operation.directed(draws, self.level)
-            planned = (directed[start : start + size] for start in range(0, len(directed), size))
+            planned = len(directed)
             more = max(500, _RANDOM_FIELDS // len(operation.columns)) * 16 ** (self.level - 1)
-        for chunk in planned:
-            made += len(chunk)
-            yield chunk
-        for start in range(made, total := max(self.count, made + more), size):
-            yield operation.random(draws, min(size, total - start))
+        first, last = self._share(total := max(self.count, planned + more))
+
+        skipped = min(first - first % size, planned)
+        if self.enumerated and skipped:  # each input takes as many draws as the first
+            self._every_input(draws, 0, 1)
+            draws.drawn *= skipped
+        for start in chain(range(skipped, planned, size), range(planned, total, size)):
+            if start >= last:
+                return
+            if start >= planned:
+                chunk = operation.random(draws, min(size, total - start))
+            elif self.enumerated:
+                chunk = self._every_input(draws, start, min(start + size, planned))
+            else:
+                chunk = directed[start : start + size]
+            if start + len(chunk) > first:
+                yield chunk[max(first - start, 0) : last - start]
 
     def rows(self, tally: "Tally") -> Iterator[Array]:
         """Whole lines: inputs, results and any flags."""

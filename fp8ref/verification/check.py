@@ -149,6 +149,8 @@ def _judge_the_dump(
         report.notes.append(
             f"The manifest is for {manifest['operation']} with options {manifest['options']}."
         )
+    if manifest and "shard" in manifest:
+        report.notes.append(f"The manifest is for shard {manifest['shard']} of the vectors.")
 
     if notes.damaged:
         report.problems += [f"Damaged lines: {notes.damaged:,}.", *notes.first_damaged]

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from ..codec.operands import Array
 from ..formats import Flags, Format, FormatLike, get_format, named_formats
 from ..text import table
 from .cases import Cases
+from .cluster import scheduled
 from .libraries import Cast, casts_of
 from .operations import Field
 from .operations.elementwise import Elementwise
@@ -31,6 +34,8 @@ COLUMNS = {
     "exact": ("exact",),
 }
 RIGHT, PERMITTED, WRONG, UNTESTED = "ok", "~", "WRONG", "-"
+# A cluster's worker has threads, but the warning filters and sys.path belong to the process.
+_ONE_AT_A_TIME = RLock()
 
 
 @dataclass
@@ -97,7 +102,7 @@ def _as_codes(result: Any, count: int, fmt: Format) -> tuple[Array, Array]:
 
 def _run(cast: Cast, x: Array, fmt: Format) -> tuple[Array, Array]:
     try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
+        with _ONE_AT_A_TIME, warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             result = cast(x.copy(), fmt.dtype.name if fmt.dtype else fmt.name)
     except (NotImplementedError, ImportError):
@@ -225,12 +230,24 @@ def _judge(label: str, trial: _Trial) -> Row:
     return row
 
 
+def _row(target: str | Cast, device: str, variant: str, strict: Elementwise) -> Row | None:
+    """None if the target lacks this cast. A target's name is looked up wherever this runs."""
+    with _ONE_AT_A_TIME:
+        cast = casts_of(target, device)[variant]
+    try:
+        trial = _Trial(cast, strict)
+    except NotImplementedError:
+        return None
+    return _judge(f"{f'{strict.to} {variant}'.strip()} from {strict.sources[0]}", trial)
+
+
 def conform(
     target: str | Cast,
     formats: Iterable[FormatLike] = (),
     sources: Iterable[FormatLike] = SOURCES,
     *,
     device: str = "cpu",
+    client: Any = None,
     **mode: Any,
 ) -> Conformance:
     """Runs every corner of every cast that the target has.
@@ -238,6 +255,7 @@ def conform(
     `target` is "ml_dtypes", "torch", "jax", "onnxruntime", "gfloat", "module:function" or a
     function. A function takes a 1-D array and a format's name (ml_dtypes' own, where it has one).
     It returns codes or values, or raises NotImplementedError. Mode keywords say what it should do.
+    With a `dask.distributed` `client`, its workers run the casts.
 
     >>> conform("ml_dtypes", ["e4m3"]).passed
     True
@@ -247,18 +265,16 @@ def conform(
     )
     if lacking := [source for source in origins if source.dtype is None]:
         raise ValueError(f"{lacking[0]} has no dtype, so it cannot be a source of values")
-    rows = []
+    jobs = []
     for fmt in chosen or [fmt for fmt in named_formats() if fmt.bits <= 16 and fmt.dtype]:
-        for variant, cast in casts_of(target, device).items():
+        for variant in casts_of(target, device):
             for source in (source for source in origins if source != fmt):
                 strict = Elementwise("to", (source,), fmt, tuple(mode.items()))
                 if strict.mode.stochastic:
                     raise ValueError("the conformance suite needs a deterministic rounding")
-                try:
-                    trial = _Trial(cast, strict)
-                except NotImplementedError:
-                    continue
-                rows.append(_judge(f"{f'{fmt} {variant}'.strip()} from {source}", trial))
+                jobs.append(partial(_row, target, device, variant, strict))
+    with scheduled(jobs, client) as results:
+        rows = [row for result in results if (row := result())]
     tested = {row.label.split()[0] for row in rows}
     if missing := [fmt for fmt in chosen if fmt.name not in tested]:
         raise ValueError(f"the target has no cast to {missing[0]}")

@@ -13,7 +13,7 @@ MARK = "fp8ref-vectors"
 
 
 def describe(cases: Cases, style: str, count: int) -> dict[str, Any]:
-    operation = cases.operation
+    operation, sharded = cases.operation, cases.shard[1] > 1
     formats = {fmt.name: asdict(fmt) | {"max": fmt.max} for fmt in operation.formats()}
     return {
         "kind": MARK,
@@ -25,7 +25,8 @@ def describe(cases: Cases, style: str, count: int) -> dict[str, Any]:
         "formats": formats,
         "columns": {field.name: field.bits for field in operation.columns},
         "count": count,
-        "exhaustive": cases.enumerated,
+        "exhaustive": cases.enumerated and not sharded,
+        **({"shard": "{}/{}".format(*cases.shard)} if sharded else {}),
         "level": cases.level,
         "seed": cases.seed,
     }

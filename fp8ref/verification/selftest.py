@@ -16,6 +16,7 @@ from ..codec.resolve import ufunc
 from ..codec.seeds import random_bits
 from ..formats import F32, F64, ROUNDINGS, Format, Mode, get_format
 from ..targets import active_target, targets, using_target
+from .cluster import scheduled
 from .operations.corners import conversion_corners
 from .thresholds import END, Runs, runs, tabled_formats, tabled_modes
 
@@ -27,6 +28,7 @@ _SAMPLE = 96  # inputs for each sampled conversion: whole vectors on every targe
 class Report:
     cases: int = 0
     failures: list[str] = field(default_factory=list)
+    swept_on: set[str] = field(default_factory=set)  # the targets that ran exhaustive sweeps
 
     def compare(self, what: str, inputs: Array, got: Array, expected: Array | int) -> None:
         self.cases += len(inputs)
@@ -107,32 +109,52 @@ def _check_sample(source: Format, fmt: Format, report: Report) -> None:
             report.compare(f"flags of {label}", inputs, flags, expected[:, 1])
 
 
-def _check_table(check: Callable[..., None], fmt: Format, mode: Mode, report: Report) -> None:
-    check(fmt, mode, runs(fmt, mode), report)
+def _check_table(fmt: Format, mode: Mode, report: Report) -> None:
+    check_edges(fmt, mode, runs(fmt, mode), report)
+
+
+def _sweep(fmt: Format, mode: Mode) -> Report:
+    """This alone may go to a cluster: the other checks switch every thread's target."""
+    report = Report(swept_on={active_target()})
+    check_every_input(fmt, mode, runs(fmt, mode), report)
+    return report
+
+
+def _add_sweep(result: Callable[[], Report], report: Report) -> None:
+    swept = result()
+    report.cases += swept.cases
+    report.failures += swept.failures
+    report.swept_on |= swept.swept_on
 
 
 def selftest(
     exhaustive: bool = False,
     formats: Iterable[Format] = (),
     track: Callable[[list[Step]], Iterable[Step]] = iter,
+    *,
+    client: Any = None,
 ) -> Report:
     """Holds the C core to the oracle. `track` may wrap the steps in a progress display.
 
     `exhaustive` adds every float32 input for each format and deterministic mode, which takes
-    minutes. `formats` narrows the choice, to any of 8 bits or fewer.
+    minutes. `formats` narrows the choice, to any of 8 bits or fewer. With a `dask.distributed`
+    `client`, its workers do the exhaustive sweeps.
     """
+    if client is not None and not exhaustive:
+        raise ValueError("a cluster runs only the exhaustive sweeps, so ask for those too")
     chosen = list(formats) or tabled_formats()
     if too_wide := [fmt for fmt in chosen if fmt.bits > 8]:
         raise ValueError(f"the self-test takes formats of 8 bits or fewer, not {too_wide[0]}")
     sources, results = ("f64", "f32", "f16", "bf16", "e5m2"), ("e4m3", "f16", "tf32")
-    checks = (check_edges, check_every_input) if exhaustive else (check_edges,)
+    tables = list(product(chosen, tabled_modes()))
 
     steps: list[Step] = [partial(_check_decoding, fmt) for fmt in chosen]
     steps += [
         partial(_check_sample, get_format(a), get_format(b)) for a, b in product(sources, results)
     ]
-    steps += [partial(_check_table, *job) for job in product(checks, chosen, tabled_modes())]
+    steps += [partial(_check_table, *table) for table in tables]
     report = Report()
-    for step in track(steps):
-        step(report)
+    with scheduled([partial(_sweep, *table) for table in tables if exhaustive], client) as sweeps:
+        for step in track(steps + [partial(_add_sweep, sweep) for sweep in sweeps]):
+            step(report)
     return report

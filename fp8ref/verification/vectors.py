@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -20,6 +21,14 @@ def _rom_cases(operation: Operation) -> Cases:
     if not isinstance(operation, Elementwise) or len(operation.inputs) > len(operation.sources):
         raise ValueError("a look-up ROM needs a conversion or arithmetic, in a deterministic mode")
     return Cases(operation, exhaustive=True)
+
+
+def _as_shard(shard: str | tuple[int, int]) -> tuple[int, int]:
+    if isinstance(shard, str) and (parts := re.fullmatch(r"\s*(\d+)/(\d+)\s*", shard)):
+        return int(parts[1]), int(parts[2])
+    if isinstance(shard, tuple | list) and len(shard) == 2:
+        return shard[0], shard[1]
+    raise ValueError(f"a shard is i/n, such as 2/8, not {shard!r}")
 
 
 def count_cases(cases: Cases) -> Tally:
@@ -58,6 +67,7 @@ def write_vectors(
     seed: int = 1,
     count: int = 0,
     exhaustive: bool = False,
+    shard: str | tuple[int, int] = (1, 1),
     **options: Any,
 ) -> Tally:
     """Writes golden vectors to a file or a binary stream, and says how many.
@@ -65,6 +75,7 @@ def write_vectors(
     Every input is there if the operands total 16 bits or fewer, or with `exhaustive`. Otherwise
     corner cases come first, then random ones from `seed`, up to at least `count` in all; level 2
     has 16 times as many. `style` defaults to the file's suffix, or else to TestFloat's text.
+    `shard`, as (i, n) or "i/n" with i from 1, gives the i-th of n consecutive parts of the cases.
 
     >>> import io
     >>> write_vectors("e2m1_mul", text := io.BytesIO()).cases, text.getvalue().splitlines()[0x35]
@@ -75,8 +86,10 @@ def write_vectors(
     style = as_choice(
         "style", style or SUFFIXES.get(path.suffix.lower() if path else "", "testfloat"), STYLES
     )
-    cases = Cases(resolved, level, seed, count, exhaustive)
+    cases = Cases(resolved, level, seed, count, exhaustive, _as_shard(shard))
     if style in ROM_STYLES:
+        if cases.shard != (1, 1):
+            raise ValueError("a ROM needs every entry, so it cannot be a shard")
         cases = _rom_cases(resolved)
     if path is None:
         return write_cases(cases, style, output)  # type: ignore[arg-type]

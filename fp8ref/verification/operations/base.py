@@ -67,11 +67,11 @@ class Draws:
     """Seeded random integers that no NumPy release can change."""
 
     def __init__(self, seed: int) -> None:
-        self._seed, self._drawn = seed, 0
+        self._seed, self.drawn = seed, 0
 
     def bits(self, bits: int, count: int) -> Array:
-        words = stream(self._seed, 64, self._drawn, count)
-        self._drawn += count
+        words = stream(self._seed, 64, self.drawn, count)
+        self.drawn += count
         return words & np.uint64(2**bits - 1)
 
     def below(self, limit: Any, count: int) -> Array:
