@@ -45,7 +45,7 @@ def _operands(
     own = iter(operand_formats(formats_of(plain, fmt), len(plain)))
     formats = tuple(F64 if hasattr(operand, "exact_values") else next(own) for operand in given)
     a, b = (
-        x.exact_values().view(np.uint64) if f == F64 else as_codes(x, f)
+        np.asarray(x.exact_values()).view(np.uint64) if f == F64 else as_codes(x, f)
         for x, f in zip(given, formats, strict=True)
     )
     return (a, b), formats

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..formats import Format
-from .dispatch import adapter_for
+from .dispatch import adapter_for, needs_adapter
 from .dtypes import FORMAT_OF, UINT64, DType, native
 from .operands import Array, as_array, as_codes, is_masked, view_codes
 from .pieces import PIECE, THREADED_FROM, RandomSource, run_in_pieces
@@ -47,53 +47,49 @@ class Call:
         out: Out,
         workers: int | None,
         rng: RandomLike = None,
-        random: ArrayLike | None = None,
+        random: Any = None,
         typed: bool = False,
     ) -> Any:
         """`typed` asks for codes in their format's own dtype."""
         arrays: list[Array] = []
-        most = 1  # a bound on the result's size, or 0 if there is a mask
+        most = 1  # a bound on the result's size, or 0 if it is masked or empty
         for x in operands:
             if type(x) is not np.ndarray or (self._takes_codes and x.dtype.kind != "u"):
-                if adapter := adapter_for(*operands, random):
+                if needs_adapter(x):
+                    adapter = adapter_for(*operands, random)
                     return adapter.elementwise(self, operands, out, workers, rng, random, typed)
                 x = self.as_operand(x, len(arrays))
                 most *= type(x) is np.ndarray
             arrays.append(x)
             most *= x.size
 
+        seed = None
         if self.stochastic or rng is not None or random is not None:
-            if adapter := adapter_for(random):
-                return adapter.elementwise(self, arrays, out, workers, rng, random, typed)
-            results = self._run_stochastic(arrays, out, workers, rng, random)
-        elif 0 < most < THREADED_FROM and out is None and (workers is None or workers == 1):
+            if random is not None and needs_adapter(random):
+                return adapter_for(random).elementwise(
+                    self, arrays, out, workers, rng, random, typed
+                )
+            if (seed := seed_for(self.planner.mode, rng, random)) is None:
+                arrays.append(x := as_random(random, self.planner.mode))
+                most *= x.size * (type(x) is np.ndarray)
+
+        plain = most > 0 and out is None and (workers is None or workers == 1)
+        if seed is not None:
+            results = self.seeded._run_seeded(arrays, out, workers, seed, plain)
+        elif plain and (most < THREADED_FROM or np.broadcast(*arrays).size < THREADED_FROM):
             results = self.ufunc(*arrays)
         else:
-            results = self._run_directly(arrays, out, workers)
+            results = self._run(arrays, out, workers, None)
         return _typed_results(results, self.planner.to, out) if typed else results
 
-    def _run_stochastic(
-        self, arrays: list[Array], out: Out, workers: int | None, rng: RandomLike, random: Any
+    def _run_seeded(
+        self, inputs: Sequence[Array], out: Out, workers: int | None, seed: int, plain: bool
     ) -> Any:
-        mode = self.planner.mode
-        if (seed := seed_for(mode, rng, random)) is None:
-            return self._run_directly([*arrays, as_random(random, mode)], out, workers)
-        result = np.broadcast(*arrays) if len(arrays) > 1 else arrays[0]
-        if out is None and result.size <= PIECE:
-            integers = stream(seed, seeded_bits(mode), 0, result.size).reshape(result.shape)
-            return self.seeded._run_directly([*arrays, integers], out, workers)
-        return self.seeded._run(arrays, out, workers, partial(stream, seed, seeded_bits(mode)))
-
-    def _run_directly(self, inputs: Sequence[Array], out: Out, workers: int | None) -> Any:
-        """By the bare ufunc, if that will do."""
-        if out is None and (workers is None or workers == 1):
-            for array in inputs:
-                if type(array) is not np.ndarray:
-                    break
-            else:
-                if np.broadcast(*inputs).size < THREADED_FROM:
-                    return self.ufunc(*inputs)
-        return self._run(inputs, out, workers, None)
+        bits = seeded_bits(self.planner.mode)
+        result = np.broadcast(*inputs) if len(inputs) > 1 else inputs[0]
+        if plain and result.size <= PIECE:
+            return self.ufunc(*inputs, stream(seed, bits, 0, result.size).reshape(result.shape))
+        return self._run(inputs, out, workers, partial(stream, seed, bits))
 
     def _run(
         self, inputs: Sequence[Array], out: Out, workers: int | None, random: RandomSource | None

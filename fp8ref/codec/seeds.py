@@ -12,7 +12,7 @@ from ..formats import DEFAULT_RANDOM_BITS, Mode
 from ..formats.format import as_integer
 from .dtypes import INT64, DType
 from .operands import Array, as_integers
-from .pieces import run_in_slices
+from .pieces import TASK, run_in_slices
 
 RandomLike: TypeAlias = "int | np.integer[Any] | np.random.Generator | None"
 
@@ -53,6 +53,8 @@ def random_error(mode: Mode) -> str:
 
 
 def as_random(random: ArrayLike, mode: Mode) -> Array:
+    if type(random) is np.ndarray and random.dtype.kind == "u":
+        return random
     return as_integers(random, mode.random_bits, random_error(mode))
 
 
@@ -86,6 +88,8 @@ def random_bits(
     if not (1 <= bits <= 64 and 0 <= start <= start + count <= 2**60):
         raise ValueError("bits must be 1 to 64, and the indices must lie in 0 to 2**60")
     key, integers = as_seed(seed), np.empty(count, _DTYPES[bits])
+    if count <= TASK and workers is None:
+        return _fill(integers, key, bits, start)
     run_in_slices(lambda part: _fill(integers[part], key, bits, start + part.start), count, workers)
     return integers
 

@@ -1,5 +1,6 @@
 """From the arguments of `quantize` to a Job."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from math import prod
@@ -8,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..codec.calls import Call
-from ..codec.dispatch import adapter_for
+from ..codec.dispatch import adapter_for, needs_adapter
 from ..codec.operands import Array, as_array, refuse_masked
 from ..codec.resolve import call_for
 from ..codec.seeds import RandomLike, Seeded, as_random, random_dtype, seed_for, seeded_bits
@@ -39,23 +39,39 @@ def _kernels(
 
 
 @lru_cache(maxsize=1024)
-def _scale_encoder(kernels: Kernels) -> Call:
-    return call_for("encode", kernels.scheme.scale_format, None, None, True, {})
+def _scale_reader(kernels: Kernels) -> Callable[[Array], Array]:
+    """All that the format decides is looked up once: training passes a scale to every call."""
+    fmt = kernels.scheme.scale_format
+    must_be_exact, dtype = fmt.bits < 32, np.dtype(fmt.dtype)
+    encode = call_for("encode", fmt, None, None, must_be_exact, {}).ufunc
+    # Among codes, NaN, Inf and whatever is negative come above the top.
+    valid = range(fmt.zero, fmt.top_code + 1)
+
+    def read(scale: Array) -> Array:
+        codes = encode(scale)
+        if must_be_exact:
+            codes, flags = codes
+            if np.count_nonzero(flags & _INEXACT):
+                raise ValueError(f"scale has values that {fmt} scales cannot hold")
+        codes = np.asarray(codes)
+        if codes.size == 1:
+            usable = codes.item() in valid
+        else:  # argmin is quicker to call than min
+            usable = not codes.size or (
+                codes.item(codes.argmin()) in valid and codes.item(codes.argmax()) in valid
+            )
+        if not usable:
+            raise ValueError("every scale must be positive and finite, in float32")
+        return codes.view(dtype)
+
+    return read
 
 
-def typed_scales(scale: Array, kernels: Kernels) -> Array:
+def typed_scales(scale: Any, kernels: Kernels) -> Array:
     """Given scales, in the scheme's type for them."""
-    encoder, fmt = _scale_encoder(kernels), kernels.scheme.scale_format
-    codes, flags = encoder.run((scale,), None, None)
-    if fmt.bits < 32 and np.count_nonzero(flags & _INEXACT):
-        raise ValueError(f"scale has values that {fmt} scales cannot hold")
-    codes = np.asarray(codes)
-    # Among codes, NaN, Inf and whatever is negative come above the top. argmin is quicker than min.
-    if codes.size and (
-        codes.item(codes.argmin()) < fmt.zero or codes.item(codes.argmax()) > fmt.top_code
-    ):
-        raise ValueError("every scale must be positive and finite, in float32")
-    return codes.view(np.dtype(fmt.dtype))
+    if type(array := as_array(scale)) is not np.ndarray:
+        refuse_masked("a scale", array)
+    return _scale_reader(kernels)(array)
 
 
 @lru_cache(maxsize=1024)
@@ -79,11 +95,8 @@ def _layout(
 
 
 def _give_scales(job: Job, scale: Any, channel_axis: int | None) -> None:
-    refuse_masked("a scale", scale)
-    if adapter := adapter_for(scale):
-        scales = adapter.typed_scales(scale, job.kernels)
-    else:
-        scales = typed_scales(as_array(scale), job.kernels)
+    read = adapter_for(scale).typed_scales if needs_adapter(scale) else typed_scales
+    scales = read(scale, job.kernels)
     job.block, job.single_scale, spans, grid = _layout(
         scales.shape, job.x.shape, job.block, job.single_scale, channel_axis
     )
@@ -97,7 +110,7 @@ def _give_random(job: Job, rng: RandomLike, random: Any) -> None:
         job.random = Seeded(seed, seeded_bits(mode), job.x.shape)
         return
     refuse_masked("a scale", random)
-    integers = random if adapter_for(random) else as_random(random, mode)
+    integers = random if needs_adapter(random) else as_random(random, mode)
     random_dtype(integers.dtype, mode)
     job.random = np.broadcast_to(integers, job.x.shape)
 

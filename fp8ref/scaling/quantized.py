@@ -113,7 +113,8 @@ class Quantized:
         chosen, codes = dequantized_dtype(dtype), self.codes
         if workers is not None:
             count_workers(workers)
-        if adapter := adapter_for(codes, self.scales):
+        in_memory = type(codes) is type(self.scales) is np.ndarray
+        if not in_memory and (adapter := adapter_for(codes, self.scales)):
             return adapter.dequantize(self, chosen, workers)  # type: ignore[no-any-return]
         if prefers_transpose(codes):
             return self.T.dequantize(chosen, workers=workers).T

@@ -1,6 +1,7 @@
 """On a cluster of separate processes, on loopback."""
 
 import os
+import socket
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from support import assert_same, assert_same_quantized, run_command, spread_valu
 import fp8ref as fp
 from fp8ref.formats import Mode
 
+dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
 da = pytest.importorskip("dask.array")
 
@@ -77,6 +79,14 @@ def test_exhaustive_sweeps(client, monkeypatch):
     )
     assert f"passed: {quick + 2 * 2**32:,} cases" in result.stdout
     assert f"swept on {fp.active_target()}" in result.stdout
+
+
+def test_a_scheduler_that_is_not_there():
+    with socket.socket() as closed, dask.config.set({"distributed.comm.timeouts.connect": "200ms"}):
+        closed.bind(("127.0.0.1", 0))  # ours, and never listening
+        result = run_command(f"conform ml_dtypes --scheduler 127.0.0.1:{closed.getsockname()[1]}")
+    assert result.exit_code == 2
+    assert "connect to tcp://127.0.0.1" in result.output
 
 
 def test_bad_requests(client):

@@ -141,6 +141,7 @@ def test_matmul(shapes, accumulator):
 def test_matmul_of_quantised_arrays():
     q, lazy = (fp.quantize(x, "nvfp4") for x in (X[1], da.from_array(X[1], (4, 27))))
     assert_computes_to(lazily(lambda: fp.matmul(lazy, q.T)), fp.matmul(q, q.T))
+    assert str(fp.unrounded_matmul(lazy, lazy.T)) == str(fp.unrounded_matmul(q, q.T))
 
 
 @pytest.mark.parametrize(
