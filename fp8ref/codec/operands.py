@@ -57,7 +57,11 @@ def _scalars(x: Any) -> Any:
 
 def as_array(x: ArrayLike) -> Array:
     """Like np.asarray, but masks are kept, and numbers that one type would round stay objects."""
-    if type(x) is np.ndarray or is_masked(x):
+    if type(x) is np.ndarray:
+        return x
+    if type(x) in _PYTHON_NUMBERS:
+        return np.asarray(x)
+    if is_masked(x):
         return x  # type: ignore[return-value]
     if not _is_nest(x):
         return np.asarray(x)
@@ -90,6 +94,8 @@ def as_integers(x: ArrayLike, bits: int | None, too_wide: str) -> Array:
 def as_codes(codes: ArrayLike, fmt: Format) -> Array:
     if type(codes) is np.ndarray and codes.dtype.kind == "u":
         return codes
+    if type(codes) is int and 0 <= codes < 2**32 and fmt.bits < 64:
+        return np.asarray(codes)
     array = as_integers(codes, fmt.bits, code_error(fmt))
     if array.dtype.kind in "iu":
         return array
