@@ -1,5 +1,11 @@
-"""The doctests of an optional package are collected only where its framework is installed."""
+"""The doctests of an optional part are collected only where its framework is installed."""
 
 from importlib.util import find_spec
 
-collect_ignore = [f"fp8ref/{name}" for name in ("jax", "torch") if not find_spec(name)]
+NEEDS = {
+    "fp8ref/adapters": "xarray",
+    "fp8ref/jax": "jax",
+    "fp8ref/scaling/tensors.py": "torch",
+    "fp8ref/torch": "torch",
+}
+collect_ignore = [path for path, framework in NEEDS.items() if not find_spec(framework)]

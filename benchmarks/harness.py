@@ -42,10 +42,8 @@ def same_bytes(ours: np.ndarray, theirs: np.ndarray) -> bool:
 
 def best_seconds(contenders: dict[str, Work], rounds: int) -> dict[str, float]:
     """Contenders take turns, so that a noisy moment falls on all of them."""
-    calls = {
-        name: max(1, int(5e-4 / timeit.timeit(work, number=1))) for name, work in contenders.items()
-    }
-    best = dict.fromkeys(contenders, np.inf)
+    best = {name: timeit.timeit(work, number=1) for name, work in contenders.items()}
+    calls = {name: max(1, int(5e-4 / seconds)) for name, seconds in best.items()}
     spent = dict.fromkeys(contenders, 0.0)
     for _ in range(rounds):
         for name, work in contenders.items():

@@ -20,4 +20,11 @@ def weights(size: int) -> np.ndarray:
     return np.resize(rows[:: max(1, rows.size // size)], size)
 
 
-DATA = {"gaussian": gaussian, "weights": weights}
+def specials(size: int) -> np.ndarray:
+    """A tenth each of NaN, Inf, zeros, float32 subnormals and values that overflow FP8."""
+    odd = np.float32([np.nan, -np.inf, 0, 1e-40, 1e6])
+    choice = np.random.default_rng(1).integers(0, 10, size, np.uint8)
+    return np.where(choice < 5, odd[choice % 5], gaussian(size))
+
+
+DATA = {"gaussian": gaussian, "weights": weights, "specials": specials}

@@ -33,7 +33,7 @@ def main() -> int:
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=SUITES, help=", ".join(SUITES))
-    parser.add_argument("--data", choices=DATA, action="append", help="default: all")
+    parser.add_argument("--data", choices=DATA, default="gaussian")
     parser.add_argument("--size", type=int, default=65_536, help="elements in each call")
     parser.add_argument("--rounds", type=int, default=40, help="the best of these counts")
     parser.add_argument("--only", default="", help="only rows whose name has this text")
@@ -42,12 +42,11 @@ def main() -> int:
     print(f"fp8ref {fp8ref.__version__} on {fp8ref.active_target()}, {platform.platform()}")
     print(", ".join(f"{name} {metadata.version(name)}" for name in PEERS if util.find_spec(name)))
     agreed = True
-    for data in options.data or DATA:
-        x = DATA[data](options.size)
-        for suite in options.suites:
-            print(f"\n{suite}: {options.size:,} elements of {data} data\n")
-            rows = import_module(suite).rows(x)
-            agreed &= report((row for row in rows if options.only in row.name), options.rounds)
+    x = DATA[options.data](options.size)
+    for suite in options.suites:
+        print(f"\n{suite}: {options.size:,} elements of {options.data} data\n")
+        rows = import_module(suite).rows(x)
+        agreed &= report((row for row in rows if options.only in row.name), options.rounds)
     return 0 if agreed else 1
 
 

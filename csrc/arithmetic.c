@@ -54,6 +54,17 @@ static bool operation_fits(const fp8ref_formula *f, const fp8ref_layout *native,
     }
 }
 
+/* bfloat16 has float32's range, which leaves the proofs above no room. But to nearest-even, one of
+ * its sums, products or quotients can be rounded twice: float32 has over twice the precision, among
+ * subnormals too, and overflows only where bfloat16 must. */
+static bool rounds_twice_safely(const fp8ref_formula *f, bool flags) {
+    const fp8ref_layout bf16 = fp8ref_native_layout(NATIVE_BF16);
+    const fp8ref_mode *mode = &f->mode;
+    return f->operation <= FP8REF_DIVIDE && !flags && mode->rounding == FP8REF_NEAREST_EVEN &&
+           !mode->saturate && !mode->flush && fp8ref_same_codes(&f->from[0], &bf16) &&
+           fp8ref_same_codes(&f->from[1], &bf16) && fp8ref_same_codes(&f->to, &bf16);
+}
+
 /* Float64 operands are matmul's sums, which are far too small to overflow a float64. */
 static bool adds_doubles(const fp8ref_formula *f) {
     return f->from[0].bits == 64;
@@ -71,7 +82,8 @@ static bool plan_native(fp8ref_arithmetic *plan, fp8ref_native native) {
     for (int k = 0; k < operand_count(f->operation); k++)
         if (!fp8ref_plan_decoder(&plan->decoders[k], &f->from[k], native, &reading, true))
             return false;
-    return operation_fits(f, &layout, &plan->step.to_odd);
+    return rounds_twice_safely(f, plan->step.flags) ||
+           operation_fits(f, &layout, &plan->step.to_odd);
 }
 
 void fp8ref_plan_arithmetic(fp8ref_arithmetic *plan, const fp8ref_target *target,

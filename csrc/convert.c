@@ -141,6 +141,27 @@ static bool needs_tiles(const fp8ref_conversion *plan) {
                              refits_random(plan, plan->encoder.lane_bits));
 }
 
+/* Where the short cut stops, the whole kernel takes a stretch, longer each time that it fails. */
+static size_t encode_by_turns(const fp8ref_target *target, const fp8ref_encoder *k,
+                              const char *floats, char *codes, uint8_t *flags, size_t count) {
+    enum { SHORTEST_STRETCH = 128 };
+    size_t done = 0, stretch = SHORTEST_STRETCH;
+    for (bool short_cut = true; done < count; short_cut = !short_cut) {
+        const char *source = floats + done * (size_t)k->source_size;
+        char *results = codes + done * (size_t)k->code_size;
+        uint8_t *own_flags = flags ? flags + done : NULL;
+        size_t offered = short_cut ? count - done : smaller(stretch, count - done);
+        size_t taken = short_cut ? target->encode_normals(k, source, results, own_flags, offered)
+                                 : target->encode(k, source, NULL, results, own_flags, offered);
+        done += taken;
+        if (short_cut)
+            stretch = taken < SHORTEST_STRETCH ? 2 * smaller(stretch, TILE) : SHORTEST_STRETCH;
+        else if (taken < offered)
+            break;
+    }
+    return done;
+}
+
 /* Returns how many elements the kernels did before they declined a vector or ran out of them. */
 static size_t run_kernels(const fp8ref_conversion *plan, const fp8ref_encoder *encoder,
                           fp8ref_conversion_arrays a, size_t count) {
@@ -163,6 +184,8 @@ static size_t run_kernels(const fp8ref_conversion *plan, const fp8ref_encoder *e
             return 0;
         a.random = (const char *)fitted;
     }
+    if (encoder->normals.span)
+        return encode_by_turns(target, encoder, floats, a.codes, a.flags, count);
     return target->encode(encoder, floats, a.random, a.codes, a.flags, count);
 }
 

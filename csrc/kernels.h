@@ -10,11 +10,25 @@
 
 enum { MAX_VECTOR_BYTES = 64 };
 
+/* How bits shift between a code and a float's top lane. With MOVES_NOT, the two are the same. */
+typedef enum { MOVES_LEFT, MOVES_RIGHT, MOVES_NOT } fp8ref_movement;
+
+/* The floats that need only a fixed shift, by their top lanes. */
+typedef struct {
+    uint32_t magnitude_mask; /* has the sign bit too, if no negative value is among them */
+    uint32_t zero_mask;      /* and this, if -0 is not */
+    uint32_t first, span;    /* a span of 0 means that there is no short cut */
+    uint32_t first_code;
+    fp8ref_movement movement;
+    int shift; /* leftward */
+    bool to_even;
+} fp8ref_normals;
+
 /* Native floats to codes. Exponents are biased as in the source; pairs are indexed by sign. */
 typedef struct {
     fp8ref_native source;
     int lane_bits; /* 8, 16 or 32 */
-    int code_size;
+    int source_size, code_size;
     int mantissa_bits;
     uint32_t min_exponent; /* of the target's smallest normal, and at least 0 */
     uint32_t max_exponent; /* of the last binade that may hold a finite result */
@@ -36,9 +50,10 @@ typedef struct {
     fp8ref_bottom bottom;
     fp8ref_flush flush;
     bool flush_inputs, tininess_before, negative_zero, ignore_sign, p3109;
-    bool below_source; /* the target has normal values deep among the source's subnormals */
-    bool above_source; /* it has finite values where the source has Inf and NaN */
+    bool below_source;  /* the target has normal values deep among the source's subnormals */
+    bool beyond_source; /* that, or finite values where the source has Inf and NaN */
     bool decline_nan, decline_invalid;
+    fp8ref_normals normals;
 } fp8ref_encoder;
 
 /* Codes of one byte to the top 16 bits of a native float, the rest being zero:
@@ -61,6 +76,8 @@ typedef struct {
     uint32_t first_nonzero;
     bool has_linear; /* these magnitudes need only a shift and the new bias */
     uint32_t first_linear, last_linear;
+    bool by_halves; /* and they can be done in 16-bit lanes */
+    fp8ref_movement movement;
     uint32_t infinity[2], nan[2], signalling;
     bool decline_special;
 } fp8ref_decoder;
@@ -102,7 +119,13 @@ typedef struct {
     size_t vector_bytes; /* 0 for the scalar target, which has only the last three */
     size_t (*encode)(const fp8ref_encoder *, const void *floats, const void *random, void *codes,
                      uint8_t *flags, size_t count);
+    size_t (*encode_normals)(const fp8ref_encoder *, const void *floats, void *codes,
+                             uint8_t *flags, size_t count);
     size_t (*decode)(const fp8ref_decoder *, const void *codes, void *floats, size_t count);
+    /* A decoder by bytes to float32, times a factor for each 2^block_shift elements, at least 16.
+     */
+    size_t (*decode_scaled)(const fp8ref_decoder *, const uint8_t *codes, const float *factors,
+                            int block_shift, float *floats, size_t count);
     /* Fits random integers to the encoder's lanes. False if one has more than `bits`. */
     bool (*fit_random)(const void *random, int size, int bits, void *fitted, int lane_bits,
                        size_t count);
@@ -119,7 +142,7 @@ typedef struct {
     void (*philox)(const uint64_t seed[2], uint64_t first, void *blocks, size_t count);
 } fp8ref_target;
 
-enum { PHILOX_BATCH = 16 };
+enum { PHILOX_BATCH = 32 };
 
 /* The targets that this CPU can run, best first; NULL after the last, which is "scalar". */
 const fp8ref_target *fp8ref_target_at(int index);

@@ -4,7 +4,7 @@
  * Each 32-bit word of the state sits in the low half of a lane, below bits that are ignored. */
 
 /* Each round waits on the last, so several blocks go through side by side. */
-enum { PHILOX_WAYS = 2 };
+enum { PHILOX_WAYS = 4 };
 
 /* The key is seed[0]; the counter is a block's number, then seed[1]. Each row of `state` comes with
  * the number in its first word, and leaves with the block's two halves in its first two. */
@@ -15,6 +15,9 @@ INLINE void philox_blocks(const uint64_t seed[2], philox_word state[PHILOX_WAYS]
         philox_word *x = state[way];
         x[1] = x[0] >> 32, x[2] = zero + seed[1], x[3] = x[2] >> 32;
     }
+#ifdef __GNUC__
+#pragma GCC unroll 10
+#endif
     for (int round = 0; round < 10; round++, key0 += 0x9E3779B9, key1 += 0xBB67AE85)
         for (int way = 0; way < PHILOX_WAYS; way++) {
             philox_word *x = state[way];

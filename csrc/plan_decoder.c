@@ -61,6 +61,11 @@ static void plan_linear(fp8ref_decoder *k, const decoding *d) {
     k->has_linear = m <= point && first <= source->top_finite;
     k->first_linear = (uint32_t)first;
     k->last_linear = (uint32_t)source->top_finite;
+    k->by_halves = k->has_linear && source->size == 2 && d->target.size == 4 &&
+                   source->bottom != FP8REF_BOTTOM_NORMAL;
+    k->movement = m > 7                                    ? MOVES_RIGHT
+                  : m == 7 && !first && source->bits == 16 ? MOVES_NOT
+                                                           : MOVES_LEFT;
 }
 
 static bool plan_words(fp8ref_decoder *k, const decoding *d) {

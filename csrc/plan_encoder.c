@@ -19,7 +19,8 @@ static int choose_lane_bits(const fp8ref_layout *source, const fp8ref_layout *ta
 
     for (int bits = narrowest; bits <= 32; bits *= 2) {
         bool unpacks = bits >= source->exponent_bits && bits <= source->bits;
-        if (unpacks && bits >= target->bits && bits >= precision &&
+        bool sticky_apart = bits > 8 && !is_stochastic(mode);
+        if (unpacks && bits >= target->bits && bits + sticky_apart >= precision &&
             (bits > 8 || min_exponent < 256))
             return bits;
     }
@@ -83,8 +84,43 @@ static void plan_shortcuts(fp8ref_encoder *k, const fp8ref_layout *source, const
     k->max_binade = (uint32_t)clamp((int)(k->max_exponent - k->min_exponent), 0, 2048) + k->plain;
 
     bool subnormals_vanish = (int)k->min_exponent - k->mantissa_bits > 2;
-    k->to_even = mode->rounding == FP8REF_NEAREST_EVEN && !k->flush && !k->below_source &&
-                 !k->above_source && (k->lane_bits > source->exponent_bits || subnormals_vanish);
+    k->to_even = mode->rounding == FP8REF_NEAREST_EVEN && !k->flush && !k->beyond_source &&
+                 (k->lane_bits > source->exponent_bits || subnormals_vanish);
+}
+
+/* With fewer than 5 exponent bits, too much of real data is subnormal for this to pay. */
+static void plan_normals(fp8ref_encoder *k, const fp8ref_layout *source,
+                         const fp8ref_layout *target, const fp8ref_mode *mode, bool flags) {
+    if (k->lane_bits == 8 || k->lane_bits != 8 * target->size || k->stochastic ||
+        target->exponent_bits < 5 || target->bottom == FP8REF_BOTTOM_NORMAL)
+        return;
+    const fp8ref_mode truncating = {.rounding = FP8REF_TOWARD_ZERO};
+    fp8ref_number max = fp8ref_unpack(target, &truncating, target->max_code);
+    uint64_t end = fp8ref_round_pack(source, &truncating, max, 0).code;
+    end >>= source->bits - k->lane_bits;
+
+    int point = k->lane_bits - 1 - source->exponent_bits;
+    int lowest = target->min_exponent + source->bias, field = clamp(lowest, 1, 2047);
+    int shift = target->mantissa_bits - point;
+    /* Subnormals line up too, then. Only their flags would need more work. */
+    bool same = !shift && lowest == 1 && target->bits == k->lane_bits && target->negative_zero &&
+                k->plain && !k->flush;
+    uint64_t first = same ? 0 : (uint64_t)field << point;
+    if (first >= end)
+        return;
+    uint32_t unsigned_mask = (uint32_t)low_bits(k->lane_bits - 1);
+    k->normals = (fp8ref_normals){
+        .magnitude_mask = target->sign_bit ? unsigned_mask : UINT32_MAX,
+        .zero_mask = target->negative_zero ? unsigned_mask : UINT32_MAX,
+        .first = (uint32_t)first,
+        .span = (uint32_t)(end - 1 - first),
+        .first_code = (uint32_t)(field - lowest + 1) << target->mantissa_bits,
+        .movement = same        ? MOVES_NOT
+                    : shift < 0 ? MOVES_RIGHT
+                                : MOVES_LEFT,
+        .shift = shift,
+        .to_even = mode->rounding == FP8REF_NEAREST_EVEN && !flags,
+    };
 }
 
 bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_layout *target,
@@ -101,6 +137,7 @@ bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_l
     *k = (fp8ref_encoder){
         .source = native,
         .lane_bits = lane_bits,
+        .source_size = source.size,
         .code_size = target->size,
         .mantissa_bits = m,
         .min_exponent = (uint32_t)(min_exponent + binades_below_source),
@@ -119,10 +156,11 @@ bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_l
         .ignore_sign = mode->ignore_sign && !target->sign_bit,
         .p3109 = target->p3109,
         .below_source = binades_below_source > 0,
-        .above_source = max_exponent > 2 * source.bias,
+        .beyond_source = binades_below_source > 0 || max_exponent > 2 * source.bias,
     };
     plan_shortcuts(k, &source, mode, flags);
     (k->stochastic ? plan_chance : plan_threshold)(k, mode);
     plan_specials(k, target, mode);
+    plan_normals(k, &source, target, mode, flags);
     return true;
 }

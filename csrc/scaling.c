@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { STRETCH = 2 * TILE };
+enum { STRETCH = 4 * TILE };
 
 /* The part of a stretch that lies in one row, and starts on a block or stays within one. */
 typedef struct {
@@ -106,20 +106,42 @@ static unsigned quantise(const fp8ref_scaler *s, const fp8ref_tiling *t,
     return error;
 }
 
+/* In one pass, where each vector of products lies in one block. False if that left any undone. */
+static bool decode_scaled(const fp8ref_scaler *s, const fp8ref_tiling *t, size_t start,
+                          size_t count, const char *codes, const float *multipliers,
+                          float *products) {
+    const fp8ref_conversion *decoding = &s->decoding;
+    segment part = segment_at(t, start, count);
+    int shift = 4;
+    while ((size_t)1 << shift < smaller(t->block, count))
+        shift++;
+    if (s->integer || !decoding->decodes || decoding->encodes || !decoding->decoder.by_bytes ||
+        part.length < count || (t->block < count && t->block != (size_t)1 << shift))
+        return false;
+    return count == decoding->target->decode_scaled(&decoding->decoder, (const uint8_t *)codes,
+                                                    multipliers + part.first_block, shift, products,
+                                                    count);
+}
+
+static unsigned decode_elements(const fp8ref_scaler *s, const char *codes, float *elements,
+                                size_t count) {
+    if (s->integer)
+        return decode_integers(s, (const uint8_t *)codes, elements, count);
+    return fp8ref_run_conversion(
+        &s->decoding, (fp8ref_conversion_arrays){codes, NULL, (char *)elements, NULL}, count);
+}
+
 static unsigned dequantise(const fp8ref_scaler *s, const fp8ref_tiling *t,
                            const fp8ref_scaled_arrays *a, size_t start, size_t count,
                            const char *codes, bool may_overflow, float *elements, float *buffer) {
-    unsigned error =
-        s->integer
-            ? decode_integers(s, (const uint8_t *)codes, elements, count)
-            : fp8ref_run_conversion(&s->decoding,
-                                    (fp8ref_conversion_arrays){codes, NULL, (char *)elements, NULL},
-                                    count);
-    if (error)
-        return error;
     char *results = a->results + start * (size_t)s->writing.to.size;
     float *products = is_float32(&s->writing.to) ? (float *)results : buffer;
-    scale_stretch(s, t, start, count, elements, a->multipliers, false, products);
+    if (may_overflow || !decode_scaled(s, t, start, count, codes, a->multipliers, products)) {
+        unsigned error = decode_elements(s, codes, elements, count);
+        if (error)
+            return error;
+        scale_stretch(s, t, start, count, elements, a->multipliers, false, products);
+    }
     for (size_t i = 0; may_overflow && i < count; i++)
         if (isinf(products[i]) && !isinf(elements[i]))
             products[i] = copysignf(FLT_MAX, products[i]);

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -70,6 +70,7 @@ def aligned_products(
 ) -> None: ...
 def exact_dots(a: NDArray[Any], b: NDArray[Any], addends: NDArray[Any]) -> NDArray[Any]: ...
 def make_ufunc(name: str, doc: str, planner: _Planner) -> np.ufunc: ...
+def shortcut(ufunc: np.ufunc, operands: Sequence[Any], out: Any, limit: int) -> Any: ...
 
 class Tiling:
     def __init__(

@@ -27,6 +27,7 @@ ERROR_RANDOM = c.FP8REF_ERROR_RANDOM
 
 include "_plans.pxi"
 include "_ufuncs.pxi"
+include "_shortcut.pxi"
 include "_dots.pxi"
 include "_scaling.pxi"
 include "_packing.pxi"

@@ -4,7 +4,7 @@ from cpython.object cimport PyObject
 
 cdef extern from "numpy/ufuncobject.h":
     ctypedef struct PyUFuncObject:
-        int nin, nargs
+        int nin, nout, nargs
         PyObject *obj
 
     ctypedef struct PyArray_DTypeMeta:

@@ -98,11 +98,13 @@ cdef class Loop:
     cdef c.fp8ref_loop loop
     cdef Handle handle
     cdef dict errors
+    cdef tuple outputs  # their dtypes
     cdef object exact_parts  # set where the input holds Python objects
     cdef readonly bint vectorised
 
     cdef set_operands(self, inputs, outputs, sizes):
         """`sizes` are those that the kernels want; the dtypes say how they are really stored."""
+        self.outputs = outputs
         self.loop.inputs, self.loop.outputs = len(inputs), len(outputs)
         for k, (dtype, size) in enumerate(zip(inputs + outputs, sizes)):
             self.loop.operands[k].size = size

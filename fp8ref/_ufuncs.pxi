@@ -16,6 +16,11 @@ cdef class Owned:
     cdef dict loops
 
 
+cdef inline uint64_t with_type(uint64_t key, cnp.dtype dtype) noexcept:
+    """A loop's key is the target's index, and then each input's type."""
+    return key << 12 | (dtype.type_num & 0xFFF)
+
+
 cdef int raise_error(Handle *handle, unsigned error) except -1 with gil:
     raise ValueError((<Loop>handle.owner).errors[error])
 
@@ -56,7 +61,7 @@ cdef int get_loop(
     cdef uint64_t key = target_index
     cdef int k
     for k in range(ufunc.nin):
-        key = key << 12 | (<cnp.dtype>context.descriptors[k]).type_num
+        key = with_type(key, <cnp.dtype>context.descriptors[k])
 
     cdef Loop loop = owned.loops.get(key)
     if loop is None:

@@ -22,8 +22,9 @@ INLINE char *store_top_16(char *floats, int float_size, u8v top) {
 
 #define LANE_BITS 8
 
+/* With `factors`, as in decode_scaled. */
 INLINE size_t decode_bytes(const fp8ref_decoder *plan, int float_size, const uint8_t *codes,
-                           char *floats, size_t count) {
+                           const float *factors, int block_shift, char *floats, size_t count) {
     const fp8ref_layout source = plan->source;
     const fp8ref_byte_decoder k = plan->bytes;
     const lanes first_low = repeat_table(k.first[0]), first_high = repeat_table(k.first[1]);
@@ -56,10 +57,22 @@ INLINE size_t decode_bytes(const fp8ref_decoder *plan, int float_size, const uin
         pair linear = zip(8, all(0), magnitude), correction = zip(8, high, low);
         u16v first = (u16v)shift_all_left(16, linear.low, k.shift) + (u16v)correction.low;
         u16v second = (u16v)shift_all_left(16, linear.high, k.shift) + (u16v)correction.high;
-        floats = store_top_16(floats, float_size, (u8v)(first + k.offset));
-        floats = store_top_16(floats, float_size, (u8v)(second + k.offset));
+        const u8v tops[2] = {(u8v)(first + k.offset), (u8v)(second + k.offset)};
+        for (size_t half = 0; half < 2 && !factors; half++)
+            floats = store_top_16(floats, float_size, tops[half]);
+        for (size_t quarter = 0; quarter < 4 && factors; quarter++, floats += VECTOR_BYTES) {
+            pair words = zip(16, tops[quarter / 2], (u8v){0});
+            float factor = factors[(i + quarter * LANE_COUNT / 4) >> block_shift];
+            store(floats, (u8v)((f32v)(quarter % 2 ? words.high : words.low) * factor));
+        }
     }
     return i;
+}
+
+__attribute__((nonnull)) static size_t decode_scaled(const fp8ref_decoder *k, const uint8_t *codes,
+                                                     const float *factors, int block_shift,
+                                                     float *floats, size_t count) {
+    return decode_bytes(k, 4, codes, factors, block_shift, (char *)floats, count);
 }
 
 #undef LANE_BITS
@@ -139,14 +152,62 @@ INLINE size_t decode_words(const fp8ref_decoder *plan, int code_size, int float_
 }
 
 #undef LANE_BITS
+#define LANE_BITS 16
 
-INLINE size_t decode_to(const fp8ref_decoder *k, int float_size, const void *codes, void *floats,
+/* From 16 bits to float32, with twice the lanes wherever codes are linear or zero. */
+INLINE size_t decode_halves(const fp8ref_decoder *plan, fp8ref_movement movement, const char *codes,
+                            char *floats, size_t count) {
+    const fp8ref_decoder k = *plan;
+    const int shift = 7 - k.source.mantissa_bits;
+    const lane zero_mask = (lane)(k.source.negative_zero ? ~k.source.sign_bit : UINT64_MAX);
+    uint32_t history = 0;
+    size_t i = 0;
+    for (; i + LANE_COUNT <= count; i += LANE_COUNT) {
+        lanes code = (lanes)scatter(2, load(codes + 2 * i));
+        lanes magnitude = code & (lane)~k.source.sign_bit;
+        lanes zero = movement == MOVES_NOT ? all(0) : equal(code & zero_mask, 0);
+        lanes outside =
+            excess(magnitude - (lane)k.first_linear, all(k.last_linear - k.first_linear));
+        pair words;
+        if (lately(&history, any(outside & ~zero))) {
+            pair wider = zip(16, (u8v){0}, (u8v)code), first, second;
+            if (!normalise(&k, 23, (u32v)wider.low, &first) ||
+                !normalise(&k, 23, (u32v)wider.high, &second))
+                break;
+            words = (pair){second.high, first.high};
+        } else if (movement == MOVES_NOT) {
+            words = zip(16, (u8v)code, (u8v){0});
+        } else {
+            pair halves = movement == MOVES_RIGHT
+                              ? shift_apart(16, (u8v)magnitude, -shift, (u8v){0})
+                              : (pair){shift_all_left(16, (u8v)magnitude, shift), {0}};
+            lanes high = ((lanes)halves.high + (lane)(k.rebias >> 16)) & ~zero;
+            words = zip(16, (u8v)(high | (~equal(code, magnitude) & TOP_BIT)), halves.low);
+        }
+        store(floats + 4 * i, words.low);
+        store(floats + 4 * i + VECTOR_BYTES, words.high);
+    }
+    return i;
+}
+
+#undef LANE_BITS
+
+INLINE size_t decode_to(const fp8ref_decoder *k, int float_size, const char *codes, char *floats,
                         size_t count) {
     if (float_size == 2 || k->by_bytes)
-        return decode_bytes(k, float_size, codes, floats, count);
+        return decode_bytes(k, float_size, (const uint8_t *)codes, NULL, 0, floats, count);
+    size_t done = 0;
+    if (float_size == 4 && k->by_halves)
+        switch (k->movement) {
+            case MOVES_LEFT: done = decode_halves(k, MOVES_LEFT, codes, floats, count); break;
+            case MOVES_RIGHT: done = decode_halves(k, MOVES_RIGHT, codes, floats, count); break;
+            case MOVES_NOT: done = decode_halves(k, MOVES_NOT, codes, floats, count);
+        }
     switch (k->source.size) {
         case 1: return decode_words(k, 1, float_size, codes, floats, count);
-        case 2: return decode_words(k, 2, float_size, codes, floats, count);
+        case 2:
+            return done + decode_words(k, 2, float_size, codes + 2 * done, floats + 4 * done,
+                                       count - done);
         default: return decode_words(k, 4, float_size, codes, floats, count);
     }
 }

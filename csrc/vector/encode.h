@@ -2,9 +2,9 @@
  *
  * A float is taken apart into a sign, an exponent and a significand, each filling a lane:
  *
- *     significand   1 m m m d d d s      m: the target's mantissa; s: sticky for all below
+ *     significand   1 m m m d d d d      m: the target's mantissa
  *     kept          0 0 0 0 1 m m m      shifted further for a subnormal result
- *     dropped       d d d s 0 0 0 0      the fraction of a step, which decides the rounding
+ *     dropped       d d d d 0 0 0 s      the fraction of a step; s: sticky for all below
  *
  * No floating-point instruction is used, so the CPU's rounding and flush state cannot matter. */
 #include "lanes.h"
@@ -18,11 +18,10 @@ typedef struct {
     bool plain;
 } variant;
 
-/* The high halves of double-width lanes, with a sticky bit for the low halves. */
-INLINE u8v narrow_sticky(int bits, const char *floats) {
-    pair halves = unzip(bits, load(floats), load(floats + VECTOR_BYTES));
-    u8v one = bits == 16 ? (u8v)((u16v){0} + 1) : (u8v)((u32v){0} + 1);
-    return halves.high | unsigned_min(bits, halves.low, one);
+/* The high words of two vectors of float64, with a sticky bit for the low words. */
+INLINE u8v high_words(const char *floats) {
+    pair words = unzip(32, load(floats), load(floats + VECTOR_BYTES));
+    return words.high | unsigned_min(32, words.low, (u8v)((u32v){0} + 1));
 }
 
 /* The top two lanes' worth of each float, from 1, 2 or 4 vectors of them. */
@@ -31,8 +30,9 @@ INLINE pair load_top(int bits, const char *floats, int vectors) {
         return (pair){load(floats), {0}};
     if (vectors == 2)
         return unzip(bits, load(floats), load(floats + VECTOR_BYTES));
-    return unzip(bits, narrow_sticky(2 * bits, floats),
-                 narrow_sticky(2 * bits, floats + 2 * VECTOR_BYTES));
+    if (bits == 8)
+        return top_bytes(floats);
+    return unzip(16, high_words(floats), high_words(floats + 2 * VECTOR_BYTES));
 }
 
 #define fields PER_WIDTH(fields)
@@ -50,6 +50,7 @@ INLINE pair load_top(int bits, const char *floats, int vectors) {
 
 typedef struct {
     lanes negative, exponent, significand;
+    lanes sticky; /* 1 if a bit below the significand's lane is set */
     lanes addend; /* as in chance_rounds_up */
 } fields;
 
@@ -71,7 +72,11 @@ INLINE fields unpack(const fp8ref_encoder *k, variant v, pair top, int exponent_
         int rest = LANE_BITS - exponent_bits;
         x.exponent = (high & (lane)~TOP_BIT) >> (rest - 1);
         fraction = high << exponent_bits | low >> rest;
-        fraction |= lesser(low & (lane)low_bits(rest), all(1));
+        x.sticky = lesser(low & (lane)low_bits(rest), all(1));
+    }
+    if (v.rule == BY_CHANCE) { /* which weighs the sticky bit, so it must shift with the rest */
+        fraction |= x.sticky;
+        x.sticky = all(0);
     }
     x.significand = fraction | TOP_BIT; /* in the place of the exponent's last bit */
     if (v.rule == TO_EVEN && exponent_bits == LANE_BITS) /* planned only if subnormals vanish */
@@ -79,8 +84,10 @@ INLINE fields unpack(const fp8ref_encoder *k, variant v, pair top, int exponent_
     /* Doubling drops a subnormal's leading 1, and makes 0 its true exponent. */
     lanes subnormal = equal(x.exponent, 0);
     x.significand += x.significand & subnormal;
-    if (!v.plain && k->flush_inputs)
+    if (!v.plain && k->flush_inputs) {
         x.significand &= ~subnormal;
+        x.sticky &= ~subnormal;
+    }
     if (!v.plain && k->ignore_sign)
         x.negative = all(0);
     return x;
@@ -97,7 +104,8 @@ INLINE bool set_addend(const fp8ref_encoder *k, fields *x, lanes random) {
 }
 
 /* The kept and dropped bits of a shift by `base + count`, of any length. */
-INLINE pair split(variant v, lanes significand, int base, lanes count) {
+INLINE pair split(variant v, fields x, int base, lanes count) {
+    lanes significand = x.significand;
     if (v.rule == BY_CHANCE) {
         /* Every dropped bit counts, so a shift past the lane's end wraps round into `low`. */
         lanes less_one = lesser(count + (lane)(base - 1), all(2 * LANE_BITS - 1));
@@ -107,6 +115,7 @@ INLINE pair split(variant v, lanes significand, int base, lanes count) {
         return (pair){(u8v)(high & ~far), (u8v)choose(far, high | lesser(low, all(1)), low)};
     }
     pair parts = shift_apart(LANE_BITS, (u8v)significand, base, (u8v)count);
+    parts.low |= (u8v)x.sticky;
     /* To nearest, what is too far down to catch is as good as zero. Otherwise it is sticky. */
     if (v.rule == BY_THRESHOLD)
         parts.low |= (u8v)lesser(lesser(excess(count, all(LANE_BITS - base)), significand), all(1));
@@ -133,7 +142,7 @@ INLINE void round_tiny(const fp8ref_encoder *k, variant v, fields x, lanes below
                        lanes truncated, bool flags, rounded *r) {
     lanes kept = (lanes)parts.high, dropped = (lanes)parts.low;
     lanes last_subnormal = all(low_bits(k->mantissa_bits));
-    lanes nonzero = ~equal(x.significand, 0);
+    lanes nonzero = ~equal(x.significand | x.sticky, 0);
     lanes tiny = equal(lesser(kept, last_subnormal), kept), tiny_after = tiny;
     if (flags || k->flush == FP8REF_FLUSH_AFTER) {
         /* With no limit on the exponent, the binade below the normals would keep one more bit. */
@@ -143,7 +152,7 @@ INLINE void round_tiny(const fp8ref_encoder *k, variant v, fields x, lanes below
 
     lanes inexact = ~equal(dropped, 0);
     if (k->bottom == FP8REF_BOTTOM_ZERO) {
-        lanes step = (lanes)split(v, x.significand, LANE_BITS - 1, below).low;
+        lanes step = (lanes)split(v, x, LANE_BITS - 1, below).low;
         lanes up = rounds_up(k, v, x, all(0), step, k->doubt, r);
         r->code = choose(tiny, up & (last_subnormal + 1), r->code);
     } else if (k->bottom == FP8REF_BOTTOM_NORMAL) {
@@ -168,7 +177,7 @@ INLINE rounded round_magnitude(const fp8ref_encoder *k, variant v, fields x, boo
     rounded r = {.code = {0}};
     lanes below = excess(all(k->min_exponent), x.exponent);
     lanes binade = lesser(excess(x.exponent, all(k->min_exponent)), all(k->max_binade));
-    pair parts = split(v, x.significand, LANE_BITS - 1 - k->mantissa_bits, below);
+    pair parts = split(v, x, LANE_BITS - 1 - k->mantissa_bits, below);
     /* A normal value's leading 1 brings the exponent field up from `binade`. */
     lanes truncated = (lanes)shift_all_left(LANE_BITS, (u8v)binade, k->mantissa_bits);
     truncated += (lanes)parts.high;
@@ -190,42 +199,45 @@ INLINE rounded round_magnitude(const fp8ref_encoder *k, variant v, fields x, boo
     }
     if (v.rule != TO_EVEN && k->below_source) {
         lanes subnormal = equal(x.exponent, 0);
-        r.declined = any(subnormal & x.significand);
+        r.declined = any(subnormal & (x.significand | x.sticky));
         r.code &= ~subnormal;
         r.overflow &= ~subnormal;
     }
-    if (!v.plain || (v.rule != TO_EVEN && (k->below_source || k->above_source)))
+    if (!v.plain || (v.rule != TO_EVEN && k->beyond_source))
         r.overflow |= excess(x.exponent, all(k->max_exponent));
     return r;
 }
 
 /* Adds the sign, and replaces what the format cannot hold. */
 INLINE rounded pack(const fp8ref_encoder *k, variant v, fields x, rounded r, int exponent_bits,
-                    uint32_t *history) {
-    lanes magnitude = r.code, invalid = {0};
+                    uint32_t history[2]) {
+    lanes magnitude = r.code, invalid = {0}, significand = x.significand | x.sticky;
     lanes negative = k->negative_zero ? x.negative : x.negative & ~equal(magnitude, 0);
     r.code |= negative & (lane)k->sign_bit;
 
     if (!v.plain && !k->sign_bit) {
-        invalid = x.negative & ~equal(k->p3109 ? magnitude | r.overflow : x.significand, 0);
+        invalid = x.negative & ~equal(k->p3109 ? magnitude | r.overflow : significand, 0);
         r.code = choose(invalid, all(k->negative), r.code);
     }
     if (!v.plain && k->bottom == FP8REF_BOTTOM_NORMAL) {
-        lanes zero = equal(x.significand, 0);
+        lanes zero = equal(significand, 0);
         r.code = choose(zero, by_sign(x.negative, k->zero), r.code);
         invalid |= zero;
     }
-    if (lately(history, any(r.overflow))) {
+    if (lately(&history[0], any(r.overflow))) {
         lanes in_range = equal(r.overflow, 0);
+        r.code = choose(in_range, r.code, by_sign(x.negative, k->overflow));
+        r.flags = choose(in_range, r.flags, all(FP8REF_OVERFLOW | FP8REF_INEXACT));
         lanes special = equal(x.exponent, (lane)low_bits(exponent_bits));
-        lanes nan = special & ~equal(x.significand, TOP_BIT);
-        lanes beyond =
-            choose(special, by_sign(x.negative, k->infinity), by_sign(x.negative, k->overflow));
-        r.code = choose(in_range, r.code, choose(nan, by_sign(x.negative, k->nan), beyond));
-        r.flags = choose(in_range, r.flags, ~special & (FP8REF_OVERFLOW | FP8REF_INEXACT));
-        r.flags |= nan & ~top_bit_set(x.significand + x.significand) & FP8REF_INVALID;
-        invalid &= ~nan;
-        r.declined |= k->decline_nan && any(nan);
+        if (lately(&history[1], any(special))) {
+            lanes nan = special & ~equal(significand, TOP_BIT);
+            lanes code = choose(nan, by_sign(x.negative, k->nan), by_sign(x.negative, k->infinity));
+            r.code = choose(special, code, r.code);
+            r.flags &= ~special;
+            r.flags |= nan & ~top_bit_set(significand + significand) & FP8REF_INVALID;
+            invalid &= ~nan;
+            r.declined |= k->decline_nan && any(nan);
+        }
     }
     r.flags = choose(invalid, all(FP8REF_INVALID), r.flags);
     if (!v.plain && k->decline_invalid)
@@ -244,7 +256,7 @@ INLINE size_t encode_loop(const fp8ref_encoder *plan, variant v, int float_bits,
     /* Loading one vector ahead halves the chain of dependent instructions that the CPU waits on. */
     const size_t last = count - LANE_COUNT;
     pair top = load_top(LANE_BITS, floats, vectors);
-    uint32_t history = 0;
+    uint32_t history[2] = {0}; /* of overflow, and of Inf and NaN */
     size_t i = 0;
     for (; i <= last; i += LANE_COUNT) {
         fields x = unpack(&k, v, top, exponent_bits);
@@ -252,7 +264,7 @@ INLINE size_t encode_loop(const fp8ref_encoder *plan, variant v, int float_bits,
         top = load_top(LANE_BITS, floats + next * (size_t)(float_bits / 8), vectors);
         if (v.rule == BY_CHANCE && !set_addend(&k, &x, (lanes)scatter(vectors, load(random + i))))
             break;
-        rounded r = pack(&k, v, x, round_magnitude(&k, v, x, flags), exponent_bits, &history);
+        rounded r = pack(&k, v, x, round_magnitude(&k, v, x, flags), exponent_bits, history);
         if (r.declined || (v.rule == BY_CHANCE && any(r.doubtful)))
             break;
         store_narrowed(LANE_BITS, codes + i * (size_t)code_size, gather(vectors, (u8v)r.code),
@@ -288,5 +300,3 @@ static size_t PER_WIDTH(encode)(const fp8ref_encoder *k, const void *floats, con
         default: return encode_from(k, 64, 11, floats, random, codes, flags, count);
     }
 }
-
-#undef LANE_BITS

@@ -116,6 +116,12 @@ INLINE pair unzip(int bits, u8v a, u8v b) {
     return (pair){APPLY(vuzp2q, bits, a, b), APPLY(vuzp1q, bits, a, b)};
 }
 
+INLINE pair top_bytes(const char *words) {
+    uint8x16x4_t ranks = vld4q_u8((const uint8_t *)words);
+    u8v rest = (u8v)ranks.val[0] | (u8v)ranks.val[1];
+    return (pair){(u8v)ranks.val[3], (u8v)ranks.val[2] | unsigned_min(8, rest, (u8v){0} + 1)};
+}
+
 INLINE pair zip(int bits, u8v high, u8v low) {
     if (bits == 64)
         return (pair){APPLY_64(vzip2q, low, high), APPLY_64(vzip1q, low, high)};

@@ -3,10 +3,15 @@
 
 #define LANE_BITS 8
 #include "encode.h"
+#undef LANE_BITS
 #define LANE_BITS 16
 #include "encode.h"
+#include "normals.h"
+#undef LANE_BITS
 #define LANE_BITS 32
 #include "encode.h"
+#include "normals.h"
+#undef LANE_BITS
 
 #define LANE_BITS 32
 #include "operate.h"
@@ -31,6 +36,12 @@ static size_t encode(const fp8ref_encoder *k, const void *floats, const void *ra
     }
 }
 
+static size_t encode_normals(const fp8ref_encoder *k, const void *floats, void *codes,
+                             uint8_t *flags, size_t count) {
+    return (k->lane_bits == 16 ? encode_normals_16 : encode_normals_32)(k, floats, codes, flags,
+                                                                        count);
+}
+
 static bool operate(const fp8ref_operator *k, const void *const operands[3], void *results,
                     size_t count) {
     float_state saved = enter_default_float_state();
@@ -49,7 +60,9 @@ const fp8ref_target TARGET = {
     .supported = supported,
     .vector_bytes = VECTOR_BYTES,
     .encode = encode,
+    .encode_normals = encode_normals,
     .decode = decode,
+    .decode_scaled = decode_scaled,
     .fit_random = fit_random,
     .operate = operate,
     .add_group = add_group,

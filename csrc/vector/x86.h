@@ -67,6 +67,20 @@ INLINE pair unzip(int bits, u8v a, u8v b) {
     return (pair){APPLY(unpackhi_epi64, a, b), APPLY(unpacklo_epi64, a, b)};
 }
 
+/* The top two bytes of each 32-bit lane in four vectors, with a sticky bit for the other two. */
+INLINE pair top_bytes(const char *words) {
+    static const uint8_t by_rank[16] = {3, 7, 11, 15, 2, 6, 10, 14, 0, 1, 4, 5, 8, 9, 12, 13};
+    u8v v[4];
+    for (int i = 0; i < 4; i++)
+        v[i] = APPLY(shuffle_epi8, load(words + i * VECTOR_BYTES), repeat_table(by_rank));
+    u8v first = APPLY(unpacklo_epi32, v[0], v[1]), second = APPLY(unpacklo_epi32, v[2], v[3]);
+    /* Packing saturates, so it keeps what is not zero from becoming zero. */
+    u8v rest =
+        APPLY(packs_epi16, APPLY(unpackhi_epi64, v[0], v[1]), APPLY(unpackhi_epi64, v[2], v[3]));
+    return (pair){APPLY(unpacklo_epi64, first, second),
+                  APPLY(unpackhi_epi64, first, second) | unsigned_min(8, rest, (u8v){0} + 1)};
+}
+
 /* The inverse of unzip: `low` comes first in memory. */
 INLINE pair zip(int bits, u8v high, u8v low) {
     switch (bits) {

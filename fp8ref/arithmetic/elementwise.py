@@ -24,21 +24,21 @@ class Keywords(ModeKeywords, total=False):
     random: ArrayLike | None
 
 
+_NOT_MODES: dict[str, Any] = {"flags": False} | dict.fromkeys(["out", "workers", "rng", "random"])
+
+
 def _calculate(
     operation: str,
     operands: tuple[ArrayLike, ...],
     fmt: Formats | None,
     to: FormatLike | None,
-    *,
-    flags: bool = False,
-    out: Out = None,
-    workers: int | None = None,
-    rng: RandomLike = None,
-    random: ArrayLike | None = None,
-    **mode: Unpack[ModeKeywords],
+    keywords: Any,
 ) -> Any:
-    call = call_for(operation, formats_of(operands, fmt), to, None, flags, mode)
-    typed = operation != "compare" and any(map(own_format, operands))
+    flags, out, workers, rng, random = (
+        map(keywords.pop, _NOT_MODES, _NOT_MODES.values()) if keywords else _NOT_MODES.values()
+    )
+    call = call_for(operation, formats_of(operands, fmt), to, None, flags, keywords)
+    typed = operation != "compare" and (fmt is None or any(map(own_format, operands)))
     return call.run(operands, out, workers, rng, random, typed)
 
 
@@ -54,7 +54,7 @@ def add(
     >>> hex(add(0x38, 0x40, "e4m3"))
     '0x44'
     """
-    return _calculate("add", (a, b), fmt, to, **keywords)
+    return _calculate("add", (a, b), fmt, to, keywords)
 
 
 def subtract(
@@ -69,7 +69,7 @@ def subtract(
     >>> hex(subtract(0x38, 0x40, "e4m3"))
     '0xb8'
     """
-    return _calculate("subtract", (a, b), fmt, to, **keywords)
+    return _calculate("subtract", (a, b), fmt, to, keywords)
 
 
 def multiply(
@@ -84,7 +84,7 @@ def multiply(
     >>> hex(multiply(0x7E, 0x7B, ("e4m3", "e5m2"), to="bf16"))
     '0x4bc4'
     """
-    return _calculate("multiply", (a, b), fmt, to, **keywords)
+    return _calculate("multiply", (a, b), fmt, to, keywords)
 
 
 def divide(
@@ -99,7 +99,7 @@ def divide(
     >>> hex(divide(0x38, 0x40, "e4m3"))
     '0x30'
     """
-    return _calculate("divide", (a, b), fmt, to, **keywords)
+    return _calculate("divide", (a, b), fmt, to, keywords)
 
 
 def sqrt(
@@ -113,7 +113,7 @@ def sqrt(
     >>> hex(sqrt(0x48, "e4m3"))
     '0x40'
     """
-    return _calculate("sqrt", (a,), fmt, to, **keywords)
+    return _calculate("sqrt", (a,), fmt, to, keywords)
 
 
 def fma(
@@ -129,7 +129,7 @@ def fma(
     >>> hex(fma(0x40, 0x40, 0x38, "e4m3"))
     '0x4a'
     """
-    return _calculate("fma", (a, b, c), fmt, to, **keywords)
+    return _calculate("fma", (a, b, c), fmt, to, keywords)
 
 
 def minimum(
@@ -144,7 +144,7 @@ def minimum(
     >>> hex(minimum(0x00, 0x80, "e4m3"))
     '0x80'
     """
-    return _calculate("minimum", (a, b), fmt, to, **keywords)
+    return _calculate("minimum", (a, b), fmt, to, keywords)
 
 
 def maximum(
@@ -159,7 +159,7 @@ def maximum(
     >>> hex(maximum(0x38, 0xFF, "e4m3"))
     '0x7f'
     """
-    return _calculate("maximum", (a, b), fmt, to, **keywords)
+    return _calculate("maximum", (a, b), fmt, to, keywords)
 
 
 def compare(
@@ -174,4 +174,4 @@ def compare(
     >>> compare([0x30, 0x38, 0x40, 0x7F], 0x38, "e4m3")
     array([0, 1, 2, 3], dtype=uint8)
     """
-    return _calculate("compare", (a, b), fmt, to, **keywords)
+    return _calculate("compare", (a, b), fmt, to, keywords)

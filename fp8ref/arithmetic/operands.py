@@ -21,13 +21,13 @@ def own_format(operand: ArrayLike) -> Format | None:
     else:
         dtype = as_array(operand).dtype
     fmt = None if dtype.kind in "iu" else FORMAT_OF.get(native(dtype))
-    if fmt == F64 and np.size(operand) == 0:  # NumPy takes an empty list for floats
+    if fmt is not F64:
+        return fmt
+    if np.size(operand) == 0:  # NumPy takes an empty list for floats
         return None
-    if fmt == F64:
-        raise TypeError(
-            "arithmetic takes codes, not float64 values: fp8ref.encode turns values into codes"
-        )
-    return fmt
+    raise TypeError(
+        "arithmetic takes codes, not float64 values: fp8ref.encode turns values into codes"
+    )
 
 
 def formats_of(operands: Sequence[ArrayLike], fmt: Formats | None) -> Formats:

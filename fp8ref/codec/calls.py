@@ -3,19 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
+from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core import shortcut
 from ..formats import Format
 from .dispatch import adapter_for, needs_adapter
 from .dtypes import FORMAT_OF, UINT64, DType, native
 from .operands import Array, as_array, as_codes, is_masked, view_codes
-from .pieces import PIECE, THREADED_FROM, RandomSource, run_in_pieces
+from .pieces import PIECE, RandomSource, run_in_pieces
 from .planners import Planner
 from .seeds import RandomLike, as_random, seed_for, seeded_bits, stream
-from .threads import workers_for
+from .threads import THREADED_FROM, workers_for
 from .ufuncs import ufunc_for
 
 Out: TypeAlias = Array | tuple[Array | None, ...] | None
@@ -27,8 +29,6 @@ class Call:
     def __init__(self, planner: Planner) -> None:
         self.planner = planner
         self.ufunc = ufunc_for(planner)
-        self.stochastic = planner.mode.stochastic
-        self._takes_codes = bool(planner.sources)
 
     def __reduce__(self) -> tuple[type, tuple[Planner]]:
         return Call, (replace(self.planner),)  # without what the planner has cached
@@ -39,7 +39,8 @@ class Call:
         return Call(replace(self.planner, mode=mode))
 
     def as_operand(self, x: ArrayLike, position: int) -> Array:
-        return as_codes(x, self.planner.sources[position]) if self._takes_codes else as_array(x)
+        sources = self.planner.sources
+        return as_codes(x, sources[position]) if sources else as_array(x)
 
     def run(
         self,
@@ -51,45 +52,37 @@ class Call:
         typed: bool = False,
     ) -> Any:
         """`typed` asks for codes in their format's own dtype."""
-        arrays: list[Array] = []
-        most = 1  # a bound on the result's size, or 0 if it is masked or empty
-        for x in operands:
-            if type(x) is not np.ndarray or (self._takes_codes and x.dtype.kind != "u"):
-                if needs_adapter(x):
-                    adapter = adapter_for(*operands, random)
-                    return adapter.elementwise(self, operands, out, workers, rng, random, typed)
-                x = self.as_operand(x, len(arrays))
-                most *= type(x) is np.ndarray
-            arrays.append(x)
-            most *= x.size
-
-        seed = None
-        if self.stochastic or rng is not None or random is not None:
-            if random is not None and needs_adapter(random):
-                return adapter_for(random).elementwise(
-                    self, arrays, out, workers, rng, random, typed
-                )
-            if (seed := seed_for(self.planner.mode, rng, random)) is None:
-                arrays.append(x := as_random(random, self.planner.mode))
-                most *= x.size * (type(x) is np.ndarray)
-
-        plain = most > 0 and out is None and (workers is None or workers == 1)
-        if seed is not None:
-            results = self.seeded._run_seeded(arrays, out, workers, seed, plain)
-        elif plain and (most < THREADED_FROM or np.broadcast(*arrays).size < THREADED_FROM):
-            results = self.ufunc(*arrays)
-        else:
-            results = self._run(arrays, out, workers, None)
+        results = None
+        if rng is None and random is None and (workers is None or workers == 1):
+            results = shortcut(self.ufunc, operands, out, THREADED_FROM)
+        if results is None:
+            if any(map(needs_adapter, (*operands, random))):
+                adapter = adapter_for(*operands, random)
+                return adapter.elementwise(self, operands, out, workers, rng, random, typed)
+            arrays = [*map(self.as_operand, operands, count())]
+            results = self._run_arrays(arrays, out, workers, rng, random)
         return _typed_results(results, self.planner.to, out) if typed else results
 
-    def _run_seeded(
-        self, inputs: Sequence[Array], out: Out, workers: int | None, seed: int, plain: bool
+    def _run_arrays(
+        self, inputs: list[Array], out: Out, workers: int | None, rng: RandomLike, random: Any
     ) -> Any:
-        bits = seeded_bits(self.planner.mode)
-        result = np.broadcast(*inputs) if len(inputs) > 1 else inputs[0]
-        if plain and result.size <= PIECE:
-            return self.ufunc(*inputs, stream(seed, bits, 0, result.size).reshape(result.shape))
-        return self._run(inputs, out, workers, partial(stream, seed, bits))
+        call, mode = self, self.planner.mode
+        if (seed := seed_for(mode, rng, random)) is not None:
+            call, bits = self.seeded, seeded_bits(mode)
+            result = np.broadcast(*inputs) if len(inputs) > 1 else inputs[0]
+            if result.size > PIECE or out is not None:
+                return call._run(inputs, out, workers, partial(stream, seed, bits))
+            inputs.append(stream(seed, bits, 0, result.size).reshape(result.shape))
+        elif random is not None:
+            inputs.append(as_random(random, mode))
+
+        if workers is None or workers == 1:
+            if (results := shortcut(call.ufunc, inputs, out, THREADED_FROM)) is not None:
+                return results
+            plain = out is None and not any(map(is_masked, inputs))
+            if plain and 0 < np.broadcast(*inputs).size < THREADED_FROM:
+                return call.ufunc(*inputs)
+        return call._run(inputs, out, workers, None)
 
     def _run(
         self, inputs: Sequence[Array], out: Out, workers: int | None, random: RandomSource | None
@@ -231,12 +224,14 @@ def given_result(out: Out) -> Any:
 
 def _typed_results(results: Any, fmt: Format, out: Out) -> Any:
     """A call's codes, viewed as their format's own dtype unless the caller supplied the array."""
-    if given_result(out) is not None:
+    if out is not None and given_result(out) is not None:
         return results
     if fmt.dtype is None:
         raise ValueError(
             f"{fmt} has no dtype, so pass codes and get codes, or use round for values"
         )
+    if type(results) is np.ndarray:
+        return results.view(fmt.dtype)
     codes, *flags = results if isinstance(results, tuple) else (results,)
     typed = (
         _masked(codes.data.view(fmt.dtype), codes.mask)

@@ -72,7 +72,7 @@ def round(
     >>> round([0.3, 2.5], "e2m1", rounding="toward_positive")
     array([0.5, 3. ])
     """
-    call = call_for("round", fmt, None, _out_dtype(out), flags, mode)
+    call = call_for("round", fmt, None, None if out is None else _out_dtype(out), flags, mode)
     return call.run((x,), out, workers, rng, random)
 
 
@@ -114,6 +114,10 @@ def astype(
     [0.3125, 448.0]
     """
     call = call_for("astype", dtype, None, None, flags, mode)
-    if (given := _out_dtype(out)) is not None and given != call.planner.to.dtype:
+    if (
+        out is not None
+        and (given := _out_dtype(out)) is not None
+        and given != call.planner.to.dtype
+    ):
         raise TypeError(f"out has dtype {given}, but the result is {call.planner.to.dtype}")
     return call.run((x,), out, workers, rng, random, typed=True)

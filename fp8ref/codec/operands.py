@@ -94,6 +94,8 @@ def as_integers(x: ArrayLike, bits: int | None, too_wide: str) -> Array:
 def as_codes(codes: ArrayLike, fmt: Format) -> Array:
     if type(codes) is np.ndarray and codes.dtype.kind == "u":
         return codes
+    if type(codes) is np.ndarray and codes.dtype is fmt.dtype:
+        return codes.view(fmt.code_dtype)
     if type(codes) is int and 0 <= codes < 2**32 and fmt.bits < 64:
         return np.asarray(codes)
     array = as_integers(codes, fmt.bits, code_error(fmt))

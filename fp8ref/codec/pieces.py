@@ -6,18 +6,7 @@ from typing import Any
 import numpy as np
 
 from .operands import Array
-from .threads import THREADED_FROM, count_workers, run_tasks, workers_for
-
-__all__ = [
-    "PIECE",
-    "TASK",
-    "THREADED_FROM",
-    "RandomSource",
-    "count_workers",
-    "run_in_pieces",
-    "run_in_slices",
-    "run_tasks",
-]
+from .threads import run_tasks, workers_for
 
 TASK = 1 << 20  # elements that a thread takes at a time, few enough to let Ctrl-C in
 PIECE = 1 << 17  # elements that are buffered at a time, few enough to stay in cache

@@ -1,5 +1,6 @@
 """Random bits as a function of a seed and an element's index."""
 
+import os
 from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
@@ -20,6 +21,8 @@ _DTYPES = [np.dtype("<u2" if n <= 16 else "<u4" if n <= 32 else "<u8") for n in 
 
 
 def as_seed(rng: RandomLike) -> int:
+    if rng is None:
+        return int.from_bytes(os.urandom(16))
     if isinstance(rng, (int, np.integer)):
         if not 0 <= int(rng) < 2**128:
             raise ValueError(f"a seed must lie in 0 to 2**128 - 1, not {rng}")

@@ -37,7 +37,7 @@ def _fill(cast: Cast, out: Any, x: Any, seeds: Any) -> Any:
     out, x, seeds = np.asarray(out), np.asarray(x), np.asarray(seeds)
     for example in np.ndindex(seeds.shape[:-1]):
         seed = int.from_bytes(seeds[example].astype("<u4").tobytes(), "little")
-        cast(x[*example, ...], rng=seed if cast.stochastic else None, out=out[*example, ...])
+        out[*example, ...] = cast(x[*example, ...], rng=seed if cast.stochastic else None)
     return out
 
 

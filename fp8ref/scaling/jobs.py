@@ -12,16 +12,17 @@ from ..codec.functions import astype, encode
 from ..codec.operands import Array
 from ..codec.pieces import TASK
 from ..codec.seeds import Seeded, random_dtype
-from ..formats import Flags
+from ..formats import Flags, Mode
 from .blocks import Shape, grid_shape, tiling
 from .boxes import Box, Boxes, filling
 from .kernels import KERNEL_DTYPES, Kernels, plain, prefers_transpose
 from .quantized import Quantized
-from .schemes import POWER_RULES, TWO_LEVEL_RULES
+from .schemes import POWER_RULES, TWO_LEVEL_RULES, get_scheme
 
 Scales = tuple[Array, Array]  # the blocks', in a row, and the tensor's
 ANY, FINITE = 0, 1  # a survey's largest magnitudes: of any value, and of the finite ones
 _INFINITY = 0x7F800000
+_MEASURING = Kernels(get_scheme("e4m3"), Mode())  # any would do
 
 
 def faked_dtype(dtype: DType) -> DType:
@@ -224,6 +225,13 @@ class Job:
                 f"{scheme.element} has no NaN or Inf, and a given scale cannot become NaN"
             )
         return found
+
+
+def block_maxima(x: Array, block: Shape) -> Array:
+    """Each block's largest magnitude, in float32. NaN counts as more than Inf."""
+    job = Job(x, _MEASURING, block)
+    at_once = x.size <= TASK and not prefers_transpose(x)
+    return (job._maxima(job._narrowed()) if at_once else job.survey(None)[..., ANY]).view(FLOAT32)
 
 
 def _transposed_survey(survey: Array) -> Array:

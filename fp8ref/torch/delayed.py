@@ -12,7 +12,6 @@ from ..training import delayed
 from . import operators
 from .casts import cast_name, cast_value
 
-
 _BF16 = cast_name("bf16")
 _AUTOGRAD = ModuleTracker()  # only asked whether a backward pass is running
 

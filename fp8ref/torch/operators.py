@@ -20,15 +20,15 @@ def registered(setting: object) -> str:
 
 
 def drawn_seed() -> int:
-    """From torch's CPU generator, whatever the tensor's device, so all devices get the same bits."""
+    """From torch's CPU generator, so that every device gets the same bits."""
     return int(torch.randint(2**63 - 1, (), device="cpu"))
 
 
 def _placed_like(x: Tensor, results: Array) -> Tensor:
     """On x's device, and with the strides that torch.compile was promised."""
     tensor: Tensor = to_torch(np.asarray(results))
-    if x.is_cpu and tensor.is_contiguous() and x.is_contiguous():
-        return tensor.view(x.shape)
+    if x.is_cpu and x.is_contiguous() and tensor.stride() == x.stride():
+        return tensor
     promised = torch.empty_like(x)
     return tensor if x.is_cpu and tensor.stride() == promised.stride() else promised.copy_(tensor)
 

@@ -1,15 +1,17 @@
 """`Cast`: a format or a scheme with its modes, as a function from values to values."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..codec.calls import Call
 from ..codec.dtypes import FORMAT_OF, native
-from ..codec.functions import astype, round
+from ..codec.functions import astype
 from ..codec.operands import Array, as_array
-from ..codec.resolve import result_format
+from ..codec.resolve import call_for, result_format
 from ..codec.seeds import RandomLike
 from ..formats import Format, get_mode
 from ..scaling.functions import fake_quantize
@@ -61,6 +63,10 @@ class Cast:
         fields["stochastic"] = get_mode(element, **modes).stochastic
 
     def __repr__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         options = "".join(f", {key}={value!r}" for key, value in self.keywords)
         return f"Cast({self.fmt.name!r}{options})"
 
@@ -70,24 +76,29 @@ class Cast:
         return isinstance(self.fmt, Scheme)
 
     def __call__(
-        self,
-        x: ArrayLike,
-        rng: RandomLike = None,
-        random: ArrayLike | None = None,
-        out: Array | None = None,
+        self, x: ArrayLike, rng: RandomLike = None, random: ArrayLike | None = None
     ) -> Any:
         values = as_floats(x)
-        keywords = dict(self.keywords, rng=rng, random=random)
         if isinstance(self.fmt, Scheme):
-            results = fake_quantize(values, self.fmt, **keywords)
+            results = fake_quantize(values, self.fmt, **dict(self.keywords, rng=rng, random=random))
         else:
-            results = _round_keeping_nan(values, self.fmt, keywords)
-        if results.dtype != native(values.dtype):  # widened, for a result that x's type lacks
-            results = astype(results, native(values.dtype), saturate="propagate")
-        if out is None:
+            results = self._round_keeping_nan(values, rng, random)
+        if results.itemsize == values.itemsize:
             return results
-        np.copyto(out, results, casting="equiv")
-        return out
+        return astype(results, native(values.dtype), saturate="propagate")  # it was widened
+
+    def _round_keeping_nan(self, x: Array, rng: RandomLike, random: ArrayLike | None) -> Any:
+        try:
+            return self._rounding.run((x,), None, None, rng, random)
+        except ValueError:  # the format may have no code for NaN, but the result is not a code
+            if not (nan := np.isnan(x)).any():
+                raise
+        numbers = np.where(nan, np.ones((), x.dtype), x)
+        return np.where(nan, x, self._rounding.run((numbers,), None, None, rng, random))
+
+    @cached_property
+    def _rounding(self) -> Call:
+        return call_for("round", self.fmt, None, None, False, dict(self.keywords))
 
 
 class HasCast(Protocol):
@@ -114,12 +125,3 @@ def as_floats(x: ArrayLike) -> Array:
     if values.dtype.kind in "iu" and not hasattr(x, "dtype"):  # Python's integers
         return values.astype(np.float64)
     raise TypeError(f"values must be float64, float32, float16 or bfloat16, not {values.dtype}")
-
-
-def _round_keeping_nan(x: Array, fmt: Format, keywords: dict[str, Any]) -> Any:
-    try:
-        return round(x, fmt, **keywords)
-    except ValueError:  # the format may have no code for NaN, but the result is not a code
-        if not (nan := np.isnan(x)).any():
-            raise
-    return np.where(nan, x, round(np.where(nan, np.ones((), x.dtype), x), fmt, **keywords))

@@ -4,26 +4,29 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..codec.dtypes import FLOAT32, DType, native
 from ..codec.functions import astype, round
 from ..codec.operands import Array, refuse_masked
-from ..codec.pieces import THREADED_FROM, count_workers, run_tasks
+from ..codec.threads import THREADED_FROM, count_workers, run_tasks
 from ..formats import Format
+from ..scaling.jobs import block_maxima
+from ..scaling.kernels import KERNEL_DTYPES
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 _PIECE = 1 << 17  # elements whose intermediate arrays stay in cache together
 
 
 def largest_magnitude(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
-    """max |x|, or 0 if x is empty. As bit patterns, whose order puts NaN on top."""
+    """max |x|: NaN if there is one, and 0 if x is empty."""
     refuse_masked("a scale", x)
-    x = np.asarray(x, native(x.dtype))
-    signed, unsigned = x.view(f"i{x.itemsize}"), x.view(f"u{x.itemsize}")
-    sign_bit = unsigned.dtype.type(1 << 8 * x.itemsize - 1)
-    positive = np.maximum.reduce(signed, axis, None, None, keepdims, 0)
-    negative = np.maximum.reduce(unsigned, axis, None, None, keepdims, sign_bit) - sign_bit
-    return np.maximum(positive.view(unsigned.dtype), negative).view(x.dtype)
+    if not x.size or native(x.dtype) not in KERNEL_DTYPES:
+        return np.max(np.abs(x), axis, keepdims=keepdims, initial=0)
+    spanned = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    block = tuple(size if k in spanned else 1 for k, size in enumerate(x.shape))
+    largest = in_type(block_maxima(x, block), native(x.dtype))
+    return largest if keepdims else largest.squeeze(axis)[()]
 
 
 def in_type(x: Any, dtype: DType) -> Any:

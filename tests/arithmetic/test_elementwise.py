@@ -260,3 +260,17 @@ def test_seeded_stochastic_arithmetic_uses_the_results_index():
 def test_bad_input_names_its_cause(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [[0, 1, 64, 119, 127, 254], pytest.param(range(255), marks=pytest.mark.slow)],
+    ids=["extremes", "all"],
+)
+@pytest.mark.parametrize("operation", ["add", "multiply", "divide"])
+def test_bfloat16_is_not_hurt_by_rounding_through_float32(operation, fields):
+    """With flags, the work is done in float64, which the tests above hold to the oracle."""
+    function, b = getattr(fp, operation), np.arange(2**16, dtype=np.uint16)
+    for field in fields:
+        a = np.arange(field << 7, (field + 1) << 7, dtype=np.uint16)[:, None]
+        assert np.array_equal(function(a, b, "bf16"), function(a, b, "bf16", flags=True)[0])

@@ -12,6 +12,7 @@ typedef struct {
     fp8ref_mode mode;
     int operands;
     bool integers, vectorised;
+    bool tame; /* mostly zeros and normal values, as the short cuts need */
     size_t count;
     uint64_t columns[MAX_OPERANDS][LONG_COUNT]; /* the inputs, then the scalar core's results */
 } job;
@@ -29,6 +30,22 @@ static unsigned run_reference(job *j, size_t i) {
     return j->reference.run(&j->reference, places, 1);
 }
 
+static bool is_normal(const fp8ref_layout *layout, uint64_t code) {
+    uint64_t magnitude = code & layout->magnitude_mask;
+    return magnitude >> layout->mantissa_bits && magnitude < layout->max_code;
+}
+
+static uint64_t draw_tame_code(const fp8ref_layout *from, const fp8ref_layout *to) {
+    static const fp8ref_mode truncating = {.rounding = FP8REF_TOWARD_ZERO};
+    for (int attempt = draw_below(16) ? 0 : 20; attempt < 20; attempt++) {
+        uint64_t code = draw_hard_code(from, to);
+        fp8ref_result result = fp8ref_convert_code(from, to, &truncating, code, 0);
+        if (is_normal(from, code) && is_normal(to, result.code) && result.flags <= FP8REF_INEXACT)
+            return code;
+    }
+    return draw_below(4) ? 0 : from->sign_bit;
+}
+
 static uint64_t draw_input(const job *j, int k, size_t i) {
     if (k == j->operands)
         return draw_bits(j->mode.random_bits);
@@ -40,7 +57,7 @@ static uint64_t draw_input(const job *j, int k, size_t i) {
         uint64_t other = load_code(j->columns[k - 1], i, size_of(j, k - 1));
         return (other ^ (draw_below(2) ? j->from[k].sign_bit : 0)) & low_bits(j->from[k].bits);
     }
-    return draw_hard_code(&j->from[k], &j->to);
+    return (j->tame && draw_below(48) ? draw_tame_code : draw_hard_code)(&j->from[k], &j->to);
 }
 
 /* False if nothing but errors turns up. */
@@ -122,6 +139,7 @@ static void check_job(job *j, fp8ref_loop loop, const fp8ref_conversion *roundin
     j->reference = j->tested = loop;
     j->tested.plan = tested_plan;
 
+    j->tame = !draw_below(3);
     j->count = draw_below(64) ? COUNT : LONG_COUNT;
     for (size_t i = 0; i < j->count; i++) {
         if (!draw_element(j, i))

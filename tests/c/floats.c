@@ -1,4 +1,5 @@
-/* The kernels that work on plain floats: add_group, raise_maxima and scale_blocks. */
+/* The kernels that work on plain floats: add_group, raise_maxima, scale_blocks and decode_scaled.
+ */
 #include "self_test.h"
 
 #include <math.h>
@@ -179,4 +180,49 @@ void check_blocks(void) {
     check_count(&p, BLOCKED_COUNT, p.block);
     if (reached_new_path())
         sweep(check_count, &p, MAX_VECTOR_BYTES, 4);
+}
+
+typedef struct {
+    fp8ref_decoder decoder;
+    int block_shift;
+    uint8_t codes[BLOCKED_COUNT];
+    float factors[BLOCKED_COUNT], products[BLOCKED_COUNT];
+} scaled_codes;
+
+static void check_products(const void *context, size_t count, size_t turn) {
+    const scaled_codes *p = context;
+    size_t scales = count ? ((count - 1) >> p->block_shift) + 1 : 0;
+    buffer codes = new_buffer(p->codes, count, offset_for(turn, 0, 1));
+    buffer factors = new_buffer(p->factors, 4 * scales, offset_for(turn, 1, 4));
+    buffer got = new_buffer(NULL, 4 * count, offset_for(turn, 2, 4));
+    size_t done = spied->decode_scaled(&p->decoder, (uint8_t *)codes.data, (float *)factors.data,
+                                       p->block_shift, (float *)got.data, count);
+    require(done == count - count % spied->vector_bytes, "a vector was declined, at", done);
+    require_same_floats(got.data, p->products, done, 4);
+    free_buffer(codes);
+    free_buffer(factors);
+    free_buffer(got);
+}
+
+void check_scaled_codes(void) {
+    static const fp8ref_mode exactly = {0};
+    fp8ref_format format = draw_format();
+    fp8ref_layout from = fp8ref_layout_of(&format), f32 = fp8ref_native_layout(NATIVE_F32);
+    scaled_codes p = {.block_shift = 4 + draw_below(5)};
+    describe("scaled codes of e%dm%d, shift %d", from.exponent_bits, from.mantissa_bits,
+             p.block_shift);
+    if (!fp8ref_plan_decoder(&p.decoder, &from, NATIVE_F32, &exactly, false) || !p.decoder.by_bytes)
+        return;
+    draw_floats(p.factors, BLOCKED_COUNT, 4, "f32");
+    for (size_t i = 0; i < BLOCKED_COUNT; i++) {
+        p.codes[i] = (uint8_t)draw_code(&from);
+        uint32_t bits = (uint32_t)fp8ref_convert_code(&from, &f32, &exactly, p.codes[i], 0).code;
+        memcpy(&p.products[i], &bits, sizeof bits);
+        p.products[i] *= p.factors[i >> p.block_shift];
+    }
+    if (spied == scalar)
+        return;
+    check_products(&p, BLOCKED_COUNT, 0);
+    if (reached_new_path())
+        sweep(check_products, &p, MAX_VECTOR_BYTES, 1);
 }

@@ -53,12 +53,13 @@ int main(int count, char **arguments) {
     brief = count == 3;
     find_targets(arguments[1]);
     for (int round = 0; round < ROUNDS; round++) {
-        for (int i = 0; i < 6; i++)
+        for (int i = 0; i < 9; i++)
             check_conversion();
         check_arithmetic();
         check_arithmetic();
         check_group();
         check_blocks();
+        check_scaled_codes();
         check_philox();
         check_long_double();
     }

@@ -52,5 +52,6 @@ void check_conversion(void);
 void check_arithmetic(void);
 void check_group(void);
 void check_blocks(void);
+void check_scaled_codes(void);
 void check_philox(void);
 void check_long_double(void);

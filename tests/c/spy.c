@@ -4,11 +4,13 @@
 
 enum { TO_EVEN, PLAIN, GENERAL, WITH_FLAGS, PLAIN_CHANCE, GENERAL_CHANCE, VARIANTS };
 enum { BY_BYTES = 3 }; /* in the place of a code's size */
+enum { MOVEMENTS = MOVES_NOT + 1 };
 enum { GROUP_PATHS = 5, BLOCK_PATHS = 4 };
 
 /* Sizes and lane widths index by their logarithm. */
 static struct {
     bool encode[3][NOT_NATIVE][VARIANTS], decode[4][4], fit_random[4][3];
+    bool normals[3][4][MOVEMENTS][2], halves[MOVEMENTS], decode_scaled;
     bool operate[4][FP8REF_COMPARE + 1], add_group[GROUP_PATHS];
     bool raise_maxima[BLOCK_PATHS], scale_blocks[BLOCK_PATHS][2], philox;
 } reached;
@@ -37,6 +39,14 @@ static size_t encode(const fp8ref_encoder *k, const void *floats, const void *ra
                 real->encode(k, floats, random, codes, flags, count));
 }
 
+static size_t encode_normals(const fp8ref_encoder *k, const void *floats, void *codes,
+                             uint8_t *flags, size_t count) {
+    bool *paths =
+        reached.normals[log_of(k->lane_bits / 8)][log_of(k->source_size)][k->normals.movement];
+    return note(&paths[k->normals.to_even], count,
+                real->encode_normals(k, floats, codes, flags, count));
+}
+
 /* A float64 has room for every value of a format like this, so only an error is hard to decode. */
 static void require_reason(const fp8ref_decoder *k, const void *codes, size_t done, size_t count) {
     const fp8ref_layout *from = &k->source;
@@ -53,7 +63,15 @@ static size_t decode(const fp8ref_decoder *k, const void *codes, void *floats, s
     int path = k->by_bytes ? BY_BYTES : log_of(k->source.size);
     size_t done = real->decode(k, codes, floats, count);
     require_reason(k, codes, done, count);
+    if (k->by_halves)
+        note(&reached.halves[k->movement], count, done);
     return note(&reached.decode[path][log_of(k->float_size)], count, done);
+}
+
+static size_t decode_scaled(const fp8ref_decoder *k, const uint8_t *codes, const float *factors,
+                            int block_shift, float *floats, size_t count) {
+    return note(&reached.decode_scaled, count,
+                real->decode_scaled(k, codes, factors, block_shift, floats, count));
 }
 
 static bool fit_random(const void *random, int size, int bits, void *fitted, int lane_bits,
@@ -98,9 +116,10 @@ const fp8ref_target *spy_on(const fp8ref_target *target) {
     static fp8ref_target spy;
     real = target;
     /* By position, so that a kernel added to fp8ref_target and not here is a compiler warning. */
-    spy = (fp8ref_target){
-        real->name, real->supported, real->vector_bytes, encode,       decode, fit_random,
-        operate,    add_group,       raise_maxima,       scale_blocks, philox};
+    spy = (fp8ref_target){real->name,     real->supported, real->vector_bytes, encode,
+                          encode_normals, decode,          decode_scaled,      fit_random,
+                          operate,        add_group,       raise_maxima,       scale_blocks,
+                          philox};
     return &spy;
 }
 
@@ -143,6 +162,14 @@ bool every_path_reached(void) {
             all &= size == width ||
                    all_reached(&reached.fit_random[size][width], 1, "fit_random", size, width);
     }
+    for (int width = 1; width < 3; width++)
+        for (int size = width; size < 4; size++)
+            for (int movement = MOVES_LEFT; movement < MOVES_NOT; movement++)
+                all &= all_reached(reached.normals[width][size][movement], 2, "encode_normals",
+                                   width, size);
+    all &= all_reached(reached.normals[1][2][MOVES_NOT], 2, "encode_normals to bfloat16", 1, 2);
+    all &= all_reached(&reached.decode_scaled, 1, "decode_scaled", 0, 0);
+    all &= all_reached(reached.halves, MOVEMENTS, "decode by halves", 0, 0);
     for (int size = 2; size < 4; size++)
         all &= all_reached(reached.operate[size], FP8REF_COMPARE + 1, "operate", size, 0);
     for (int path = 0; path < BLOCK_PATHS; path++)

@@ -12,7 +12,7 @@ from support import assert_same
 
 import fp8ref as fp
 from fp8ref.arithmetic import chains, exact, tiles
-from fp8ref.codec.pieces import THREADED_FROM, count_workers, run_tasks
+from fp8ref.codec.threads import THREADED_FROM, count_workers, run_tasks
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 X = np.random.default_rng(0).standard_normal((2048, THREADED_FROM // 2048), np.float32)

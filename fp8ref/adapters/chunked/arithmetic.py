@@ -15,7 +15,7 @@ from .arrays import as_dask, da, in_chunks, last_axes, meta, part_of, require_si
 
 
 def _run_chunks(call: Call, workers: int, typed: bool, *chunks: Any) -> Any:
-    if call.stochastic:
+    if call.planner.mode.stochastic:
         return call.run(chunks[:-1], None, workers, None, chunks[-1], typed)
     return call.run(chunks, None, workers, typed=typed)
 

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -53,7 +54,7 @@ def sat_ftz_cast(exp_min: int, exp_max: int, sig_bits: int) -> Cast:
 
 
 def check_dtype(dtype: np.dtype[Any]) -> None:
-    if dtype.name not in ("float32", "bfloat16"):
+    if dtype.type not in (np.float32, ml_dtypes.bfloat16):
         raise ValueError(f"AQT's cast takes float32 or bfloat16, not {dtype}")
 
 

@@ -1,0 +1,100 @@
+"""Times every public name on one core, and ranks the cells by their distance from a peer, or from
+a NumPy copy that moves the same bytes.
+
+python benchmarks/matrix.py [--size 65536] [--only TEXT] [--worst 25]
+"""
+
+import argparse
+import os
+import re
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # before any library counts the cores
+
+import numpy as np
+from cells import Cell, array_cells, fixed_cells
+from harness import best_seconds, installed
+
+import fp8ref as fp
+from fp8ref.cli import COMMANDS
+
+SIZES = [1, 1000, 65_536, 1 << 26]
+MODULES = ["", ".recipes.aqt", ".recipes.keras", ".scalify", ".testing", ".torch", ".jax"]
+# Constants, records and accessors.
+NO_WORK = {"Flags", "FloatQuant", "Ordering", "Pow2RoundMode", "QuantGranularity", "Quantizer"}
+NO_WORK |= {"get_data_scale", "get_scalify_config", "scaled_array", "tree"}
+
+
+def size_in_bytes(value) -> int:
+    if isinstance(value, fp.Quantized):
+        value = value.codes, value.scales
+    if isinstance(value, tuple | dict):
+        return sum(map(size_in_bytes, value.values() if isinstance(value, dict) else value))
+    return getattr(value, "nbytes", None) or getattr(getattr(value, "data", 0), "nbytes", 0)
+
+
+def measure(cell: Cell, rounds: int) -> dict[str, float]:
+    """Seconds for fp8ref, the copy and any peer."""
+    written, read = size_in_bytes(cell.work()), size_in_bytes(cell.operands)
+    # Reads one array and allocates another, of about those sizes.
+    ratio = max(1, min(8, read // max(written, 1)))
+    source = np.ones(max(written, read // ratio, 1), f"u{1 << ratio.bit_length() - 1}")
+    contenders = {"fp8ref": cell.work, "copy": lambda: source.astype(np.uint8)}
+    return best_seconds(contenders | ({"peer": cell.peer} if cell.peer else {}), rounds)
+
+
+def print_ranked(size: int, results: dict[str, dict[str, float]], worst: int) -> None:
+    def distance(name: str) -> float:
+        seconds = results[name]
+        return seconds["fp8ref"] / seconds.get("peer", seconds["copy"])
+
+    print(f"\n{size:,} elements: {len(results)} cells\n")
+    print("| Cell | ns an element | Of a peer's time | Of a copy's |\n|---|---|---|---|")
+    for has_peer in (True, False):
+        names = [name for name in results if ("peer" in results[name]) == has_peer]
+        for name in sorted(names, key=distance, reverse=True)[:worst]:
+            own, copy = results[name]["fp8ref"], results[name]["copy"]
+            peer = f"{distance(name):.2f}" if has_peer else ""
+            print(f"| {name} | {own / size * 1e9:,.2f} | {peer} | {own / copy:.1f} |", flush=True)
+
+
+def public_names() -> set[str]:
+    modules = [m for m in MODULES if m not in (".torch", ".jax") or installed(m[1:])]
+    names = {name for module in modules for name in import_module(f"fp8ref{module}").__all__}
+    return (names - NO_WORK) | {"FPFormat"} | {f"fp8ref:{command}" for command in COMMANDS}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--size", type=int, action="append", help=f"default: {SIZES}; 0 for work of no size"
+    )
+    parser.add_argument("--only", default="", help="only cells whose name matches this pattern")
+    parser.add_argument("--worst", type=int, default=25, help="rows with a peer, and without")
+    options = parser.parse_args()
+
+    np.seterr(all="ignore")
+    untimed = public_names()
+    for size in options.size or [*SIZES, 0]:
+        results = {}
+        with tempfile.TemporaryDirectory() as folder:
+            for cell in array_cells(size, Path(folder)) if size else fixed_cells(Path(folder)):
+                untimed.discard(re.split("[ .]", cell.name)[0])
+                if re.search(options.only, cell.name):
+                    results[cell.name] = measure(cell, 5 if 0 < size < 1 << 22 else 0)
+        if size:
+            print_ranked(size, results, options.worst)
+        else:
+            print("\n| Work of no size | Milliseconds |\n|---|---|")
+            for name in sorted(results, key=lambda name: -results[name]["fp8ref"]):
+                print(f"| {name} | {results[name]['fp8ref'] * 1e3:,.3f} |")
+    if untimed and not options.size:
+        print(f"\nNo cell times {', '.join(sorted(untimed))}")
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())
