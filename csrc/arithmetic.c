@@ -54,15 +54,15 @@ static bool operation_fits(const fp8ref_formula *f, const fp8ref_layout *native,
     }
 }
 
-/* bfloat16 has float32's range, which leaves the proofs above no room. But to nearest-even, one of
- * its sums, products or quotients can be rounded twice: float32 has over twice the precision, among
- * subnormals too, and overflows only where bfloat16 must. */
-static bool rounds_twice_safely(const fp8ref_formula *f, bool flags) {
-    const fp8ref_layout bf16 = fp8ref_native_layout(NATIVE_BF16);
+/* To nearest-even, within float32, float16 or bfloat16, the float32 operation will do: it is the
+ * very one, or has over twice the precision, among subnormals too, so that rounding again does no
+ * harm (Figueroa, 1995). It overflows only where the result must. */
+static bool float32_will_do(const fp8ref_formula *f, bool flags) {
     const fp8ref_mode *mode = &f->mode;
-    return f->operation <= FP8REF_DIVIDE && !flags && mode->rounding == FP8REF_NEAREST_EVEN &&
-           !mode->saturate && !mode->flush && fp8ref_same_codes(&f->from[0], &bf16) &&
-           fp8ref_same_codes(&f->from[1], &bf16) && fp8ref_same_codes(&f->to, &bf16);
+    return f->operation != FP8REF_FMA && !flags && mode->rounding == FP8REF_NEAREST_EVEN &&
+           !mode->saturate && !mode->flush && fp8ref_native_of(&f->to) <= NATIVE_F32 &&
+           fp8ref_same_codes(&f->from[0], &f->to) &&
+           fp8ref_same_codes(&f->from[operand_count(f->operation) - 1], &f->to);
 }
 
 /* Float64 operands are matmul's sums, which are far too small to overflow a float64. */
@@ -82,8 +82,7 @@ static bool plan_native(fp8ref_arithmetic *plan, fp8ref_native native) {
     for (int k = 0; k < operand_count(f->operation); k++)
         if (!fp8ref_plan_decoder(&plan->decoders[k], &f->from[k], native, &reading, true))
             return false;
-    return rounds_twice_safely(f, plan->step.flags) ||
-           operation_fits(f, &layout, &plan->step.to_odd);
+    return float32_will_do(f, plan->step.flags) || operation_fits(f, &layout, &plan->step.to_odd);
 }
 
 void fp8ref_plan_arithmetic(fp8ref_arithmetic *plan, const fp8ref_target *target,
@@ -98,6 +97,9 @@ void fp8ref_plan_arithmetic(fp8ref_arithmetic *plan, const fp8ref_target *target
     bool narrow = plan_native(plan, NATIVE_F32);
     fp8ref_native native = narrow ? NATIVE_F32 : NATIVE_F64;
     plan->vectorised = target->vector_bytes && (narrow || plan_native(plan, NATIVE_F64));
+
+    plan->as_they_are = f->to.bits == 32 && float32_will_do(f, flags) && !f->mode.flush_inputs &&
+                        f->mode.nan_rule == FP8REF_NAN_DEFAULT;
 
     fp8ref_mode mode = f->mode;
     mode.flush_inputs = false;
@@ -143,14 +145,17 @@ static unsigned run_tile(const fp8ref_arithmetic *plan, const char *const *opera
     *count -= *count % (target->vector_bytes / 4);
     for (int k = 0; k < operand_count(f->operation); k++) {
         floats[k] = operands[k] + start * (size_t)f->from[k].size;
-        if (!adds_doubles(f)) {
+        if (!adds_doubles(f) && !plan->as_they_are) {
             *count = target->decode(&plan->decoders[k], floats[k], tiles[k], *count);
             floats[k] = tiles[k];
         }
     }
-    bool divided_by_zero = target->operate(&plan->step, floats, tiles[3], *count);
-
     a = fp8ref_advance(&plan->rounding, a, start);
+    void *results = plan->as_they_are ? (void *)a.codes : tiles[3];
+    bool divided_by_zero = target->operate(&plan->step, floats, results, *count);
+    if (plan->as_they_are)
+        return 0;
+
     a.source = (const char *)tiles[3];
     unsigned error = fp8ref_run_conversion(&plan->rounding, a, *count);
     if (divided_by_zero && a.flags)

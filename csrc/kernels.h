@@ -79,7 +79,7 @@ typedef struct {
     bool by_halves; /* and they can be done in 16-bit lanes */
     fp8ref_movement movement;
     uint32_t infinity[2], nan[2], signalling;
-    bool decline_special;
+    bool decline_special, decline_subnormal;
 } fp8ref_decoder;
 
 static inline int operand_count(fp8ref_operation operation) {

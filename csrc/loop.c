@@ -6,8 +6,12 @@ enum { TILE_BYTES = 8 * TILE };
 
 static inline void copy_each(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,
                              size_t size, size_t count) {
-    for (size_t i = 0; i < count; i++, to += to_stride, from += from_stride)
-        memcpy(to, from, size);
+    ptrdiff_t i = 0, end = (ptrdiff_t)count;
+    for (; i + 4 <= end; i += 4) /* unrolled, or counting costs more than moving */
+        for (ptrdiff_t k = i; k < i + 4; k++)
+            memcpy(to + k * to_stride, from + k * from_stride, size);
+    for (; i < end; i++)
+        memcpy(to + i * to_stride, from + i * from_stride, size);
 }
 
 static void copy_strided(char *to, ptrdiff_t to_stride, const char *from, ptrdiff_t from_stride,

@@ -79,6 +79,7 @@ static bool plan_words(fp8ref_decoder *k, const decoding *d) {
         fits &= top_bits(d, special_number(KIND_NAN, sign), 32, &k->nan[sign]);
     }
     k->decline_special = !fits;
+    k->decline_subnormal = d->target.bits == 64 || d->mode->flush;
     return true;
 }
 

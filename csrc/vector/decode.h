@@ -112,11 +112,15 @@ INLINE bool normalise(const fp8ref_decoder *k, int point, lanes code, pair *word
     if (source->nan && !source->negative_zero)
         special |= equal(code, (lane)source->nan);
     lanes subnormal_float = nonzero & (lanes)((signed_lanes)high < 1 << point) & equal(special, 0);
-    lanes declined = subnormal_float | (code & (lane)~low_bits(source->bits));
-    high = (high & nonzero) | (~equal(code, magnitude) & TOP_BIT);
-    if (any(special | declined)) {
-        if (k->decline_special || any(declined))
+    lanes stray = code & (lane)~low_bits(source->bits), sign = ~equal(code, magnitude) & TOP_BIT;
+    high = (high & nonzero) | sign;
+    if (any(special | subnormal_float | stray)) {
+        if (k->decline_special || any(k->decline_subnormal ? stray | subnormal_float : stray))
             return false;
+        if (point == 23) { /* a subnormal float32 counts steps of 2^-149 */
+            lanes steps = significand << ((field + (lane)(149 - source->bias - m)) & 31);
+            high = choose(subnormal_float, steps | sign, high);
+        }
         high = choose(equal(special, 0), high, special_words(k, code, magnitude));
         low &= equal(special, 0);
     }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .config import scale_dtype_for
-from .plain import Array, DType, as_plain, is_float, is_jax, times, wide_dtype
+from .plain import Array, DType, as_plain, as_type, is_float, is_jax, times, wide_dtype
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -70,7 +70,7 @@ class ScaledArray:
         dtype = self.dtype if dtype is None else np.dtype(dtype)
         # jax.vmap returns a scale for each example.
         scale = self.scale.reshape(self.scale.shape + (1,) * (self.ndim - self.scale.ndim))
-        return times(self.data.astype(value_dtype(self.dtype, dtype)), scale).astype(dtype)
+        return as_type(times(as_type(self.data, value_dtype(self.dtype, dtype)), scale), dtype)
 
     def astype(self, dtype: DType) -> Any:
         """Casts the data and keeps the scale. A type that is no float gets the plain values.
@@ -80,7 +80,7 @@ class ScaledArray:
         """
         if not is_float(np.empty(0, dtype)):
             return self.to_array(dtype)
-        return ScaledArray(self.data.astype(dtype), self.scale)
+        return ScaledArray(as_type(self.data, dtype), self.scale)
 
     def reshape(self, *shape: Any) -> Any:
         return ScaledArray(self.data.reshape(*shape), self.scale)

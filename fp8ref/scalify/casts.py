@@ -8,7 +8,7 @@ import numpy as np
 from ..formats import Format
 from ..training.casts import Cast
 from .array import ScaledArray
-from .plain import DType, as_plain, finfo, is_jax, jax_primitives, widen
+from .plain import DType, as_plain, as_type, finfo, is_jax, jax_primitives, widen
 
 
 @cache
@@ -23,7 +23,7 @@ def _cast(cast: Cast, dtype: DType, x: Any) -> Any:
     if isinstance(x, ScaledArray):
         return ScaledArray(_cast(cast, dtype, x.data), x.scale)
     wide = widen(as_plain(x))
-    return (jax_primitives().host_cast(cast, wide) if is_jax(x) else cast(wide)).astype(dtype)
+    return as_type(jax_primitives().host_cast(cast, wide) if is_jax(x) else cast(wide), dtype)
 
 
 def _on_backward(cast: Cast, x: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 from . import rules, tree
 from .array import ScaledArray
 from .operands import Filled, Operand, namespace_of, promote, values
-from .plain import Array, as_plain, is_jax, wide_dtype, widen
+from .plain import Array, as_plain, as_type, is_jax, wide_dtype, widen
 
 Function = Callable[..., Any]
 
@@ -33,6 +33,7 @@ REARRANGEMENTS = """reshape ravel transpose matrix_transpose swapaxes moveaxis s
     broadcast_to flip roll tile repeat take_along_axis diagonal diag tril triu split
     array_split copy sort argsort argmax argmin shape ndim size"""
 JOINS = "concatenate stack hstack vstack"
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide)
 
 
 def call(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -98,11 +99,13 @@ def _op(function: Function, *args: Any, **keywords: Any) -> Function:
 
 def _widened(op: Function) -> Function:
     """Accumulates in float32 at least, which NumPy does not promise."""
-    return lambda *arrays: op(*map(widen, arrays)).astype(arrays[0].dtype)
+    return lambda *arrays: as_type(op(*map(widen, arrays)), arrays[0].dtype)
 
 
 def _elementwise(rule: Function, function: Function, *args: Any) -> Any:
-    return rule(_op(function), *_operands(*args))
+    # Rounding a float32 result again is what NumPy itself does for narrow floats, but slowly.
+    op = _op(function)
+    return rule(_widened(op) if function in _ARITHMETIC else op, *_operands(*args))
 
 
 def _rearrange(function: Function, x: Any, /, *args: Any, **keywords: Any) -> Any:

@@ -7,10 +7,14 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
+from ..codec.dtypes import FLOAT32, FORMAT_OF
+from ..codec.functions import astype
+
 Array: TypeAlias = Any  # a NumPy array or scalar, a JAX array, or a tracer
 DType: TypeAlias = Any
 
 finfo: Any = ml_dtypes.finfo  # knows NumPy's types too
+_NARROW_FLOATS = {dtype for dtype, fmt in FORMAT_OF.items() if fmt.bits <= 16 and fmt.nan_code}
 
 
 def is_jax(x: object) -> bool:
@@ -39,8 +43,15 @@ def wide_dtype(*dtypes: DType) -> DType:
     return np.dtype(np.float64 if any(dtype == np.float64 for dtype in dtypes) else np.float32)
 
 
+def as_type(x: Array, dtype: DType) -> Array:
+    """x.astype(dtype), which the core does far sooner between float32 and the narrow floats."""
+    types = {x.dtype, np.dtype(dtype)}
+    narrow = FLOAT32 in types and not types.isdisjoint(_NARROW_FLOATS)
+    return astype(x, dtype) if narrow and type(x) is np.ndarray and x.ndim else x.astype(dtype)
+
+
 def widen(x: Array) -> Array:
-    return x.astype(wide_dtype(x.dtype))
+    return as_type(x, wide_dtype(x.dtype))
 
 
 def ratio(p: Array, q: Array) -> Array:
@@ -52,16 +63,18 @@ def ratio(p: Array, q: Array) -> Array:
 def times(data: Array, factor: Array) -> Array:
     """data x factor, in data's type. Inf survives a factor of zero."""
     xp, wide = namespace(data, factor), widen(data)
+    factor = _narrow(factor, data.dtype)
+    if xp is np and np.all((factor > 0) & (factor < np.inf)):
+        return as_type(np.asarray(wide * factor), data.dtype)
     finite = xp.isfinite(wide)
-    product = xp.where(finite, wide, 0) * _narrow(factor, data.dtype)
-    return xp.where(finite, product, wide).astype(data.dtype)
+    return as_type(xp.where(finite, xp.where(finite, wide, 0) * factor, wide), data.dtype)
 
 
 def over(data: Array, divisor: Array) -> Array:
     """data / divisor, in data's type."""
     # Given a scalar divisor, XLA would multiply by its reciprocal.
     divisors = namespace(data, divisor).broadcast_to(_narrow(divisor, data.dtype), data.shape)
-    return (widen(data) / divisors).astype(data.dtype)
+    return as_type(widen(data) / divisors, data.dtype)
 
 
 @np.errstate(over="ignore", under="ignore")

@@ -1,7 +1,7 @@
 """`Cast`: a format or a scheme with its modes, as a function from values to values."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -111,8 +111,13 @@ class HasCast(Protocol):
 CastLike: TypeAlias = Cast | HasCast | SchemeLike
 
 
+_named_cast = lru_cache(maxsize=256, typed=True)(Cast)
+
+
 def as_cast(fmt: CastLike, **keywords: Any) -> Cast:
     cast = getattr(fmt, "cast", fmt)
+    if isinstance(fmt, str) and all(isinstance(v, str | int | float) for v in keywords.values()):
+        return _named_cast(fmt, **keywords)  # a training loop asks for the same one at every step
     if not isinstance(cast, Cast):
         return Cast(fmt, **keywords)  # type: ignore[arg-type]
     return Cast(cast.fmt, **dict(cast.keywords, **keywords)) if keywords else cast

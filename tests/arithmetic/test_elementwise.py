@@ -262,15 +262,12 @@ def test_bad_input_names_its_cause(call, error, message):
         call()
 
 
-@pytest.mark.parametrize(
-    "fields",
-    [[0, 1, 64, 119, 127, 254], pytest.param(range(255), marks=pytest.mark.slow)],
-    ids=["extremes", "all"],
-)
+@pytest.mark.parametrize("step", [127, pytest.param(1, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("operation", ["add", "multiply", "divide"])
-def test_bfloat16_is_not_hurt_by_rounding_through_float32(operation, fields):
-    """With flags, the work is done in float64, which the tests above hold to the oracle."""
+@pytest.mark.parametrize("fmt", ["bf16", "f16"])
+def test_rounding_through_float32_does_no_harm(fmt, operation, step):
+    """With flags, the work takes a way that is exact by proof, and held to the oracle above."""
     function, b = getattr(fp, operation), np.arange(2**16, dtype=np.uint16)
-    for field in fields:
-        a = np.arange(field << 7, (field + 1) << 7, dtype=np.uint16)[:, None]
-        assert np.array_equal(function(a, b, "bf16"), function(a, b, "bf16", flags=True)[0])
+    for a in np.array_split(b[: 2**15 : step, None], 256 // step):
+        assert np.array_equal(function(a, b, fmt), function(a, b, fmt, flags=True)[0])
+    assert np.array_equal(fp.sqrt(b, fmt), fp.sqrt(b, fmt, flags=True)[0])

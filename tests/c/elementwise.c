@@ -202,6 +202,8 @@ void check_arithmetic(void) {
         j->from[k] = fp8ref_layout_of(&from);
     }
     fp8ref_mode mode = draw_mode(&to);
+    if (!draw_below(6)) /* the default has short cuts of its own */
+        mode = (fp8ref_mode){0};
     j->to = fp8ref_layout_of(&to);
     fp8ref_formula formula = fp8ref_formula_of(operation, j->from, &j->to, &mode);
     j->mode = formula.mode;

@@ -47,11 +47,12 @@ static size_t encode_normals(const fp8ref_encoder *k, const void *floats, void *
                 real->encode_normals(k, floats, codes, flags, count));
 }
 
-/* A float64 has room for every value of a format like this, so only an error is hard to decode. */
+/* Unless a result may be a subnormal that the plan declines, only an error is hard to decode. */
 static void require_reason(const fp8ref_decoder *k, const void *codes, size_t done, size_t count) {
     const fp8ref_layout *from = &k->source;
     size_t end = done + real->vector_bytes;
-    if (end > count || k->float_size < 8 || k->decline_special || abs(from->bias) > 900)
+    if (end > count || k->decline_special ||
+        (k->decline_subnormal && (k->float_size < 8 || abs(from->bias) > 900)))
         return;
     uint64_t seen = 0;
     for (size_t i = done; i < end; i++)
