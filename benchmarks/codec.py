@@ -39,7 +39,7 @@ def read_buffer(tensor) -> np.ndarray:
     return np.frombuffer(memoryview(tensor).tobytes(), np.uint8)
 
 
-def encoding(x: np.ndarray, name: str, must_reach: float, against: str | None = None) -> Row:
+def encoding(x: np.ndarray, name: str, must_reach: float | None, against: str | None = None) -> Row:
     peers = cast_peers(x, fp.get_format(name))
     return Row(
         f"{x.dtype} to {name}", partial(fp.encode, x, name), x.size, peers, must_reach, against
@@ -110,11 +110,15 @@ def rows(x: np.ndarray) -> Iterator[Row]:
         ("Binary8p7se", {}),
         ("e9m6", {}),
         ("e6m9", {"flush": "after"}),
-        ("e6m9,signed=false", {}),
         ("e1m14", {}),
     ]:
         label = ", ".join([f"float32 to {name}", *(f"{k}={v}" for k, v in mode.items())])
         yield Row(label, partial(fp.encode, x, name, **mode), n, within=e4m3)
+
+    for label, values in [("magnitudes", abs(x)), ("half negative", x)]:
+        work = partial(fp.encode, values, "e6m9,signed=false")
+        yield Row(f"float32 to e6m9,signed=false, {label}", work, n, within=e4m3)
+    yield from (encoding(x, name, None) for name in ("bf16", "f16"))
 
     work = partial(fp.encode, x, "e4m3ieee", rounding="stochastic", rng=1)
     peers = flexible_peers(x, fp.get_format("e4m3ieee"), "STOCH_WEIGHTED", "Stochastic")
@@ -131,3 +135,15 @@ def rows(x: np.ndarray) -> Iterator[Row]:
     yield Row("round float32 to e4m3", partial(fp.round, x, "e4m3"), n, peers)
     peers = cast_peers(codes.view(ml_dtypes.float8_e4m3fn), fp.get_format("e5m2"))
     yield Row("convert e4m3 to e5m2", partial(fp.convert, codes, "e4m3", "e5m2"), n, peers)
+
+    one, code = x[:1], codes[:1]
+    peers = {"ml_dtypes": Peer(partial(one.astype, ml_dtypes.float8_e4m3fn))}
+    yield Row("one element: encode", partial(fp.encode, one, "e4m3"), 1, peers, at_most=2000)
+    for name, work in {
+        "encode a Python float": partial(fp.encode, 0.3, "e4m3"),
+        "decode": partial(fp.decode, code, "e4m3"),
+        "round, saturating": partial(fp.round, one, "e4m3", saturate=True),
+        "astype": partial(fp.astype, one, ml_dtypes.float8_e4m3fn),
+        "add": partial(fp.add, code, code, "e4m3"),
+    }.items():
+        yield Row(f"one element: {name}", work, 1, at_most=2000)

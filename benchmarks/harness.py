@@ -34,6 +34,7 @@ class Row:
     agree: Callable[[np.ndarray, np.ndarray], bool] | None = None  # by default, the same bytes
     # Instead of beating a peer, stay within a factor of other work: (name, work, factor).
     within: tuple[str, Work, float] | None = None
+    at_most: float | None = None  # or within this many nanoseconds
 
 
 def same_bytes(ours: np.ndarray, theirs: np.ndarray) -> bool:
@@ -54,8 +55,12 @@ def best_seconds(contenders: dict[str, Work], rounds: int) -> dict[str, float]:
     return best
 
 
-def report(rows: Iterable[Row], rounds: int) -> bool:
-    """Prints a Markdown table. False if a result disagreed."""
+def figure(value: float) -> str:
+    return f"{value:.3g}" if value < 999 else f"{value:,.0f}"
+
+
+def report(rows: Iterable[Row], rounds: int, record: dict | None = None) -> bool:
+    """Prints a Markdown table, and records each row's times. False if a result disagreed."""
     print("| Work | fp8ref, ns | Others, ns | Ratio | Must reach |\n|---|---|---|---|---|")
     np.seterr(all="ignore")  # peers warn of the specials in the data
     all_agree = True
@@ -71,6 +76,8 @@ def report(rows: Iterable[Row], rounds: int) -> bool:
         sizes = {name: peer.elements for name, peer in row.peers.items()}
         seconds = best_seconds(contenders, rounds)
         times = {name: s / (sizes.get(name) or row.elements) * 1e9 for name, s in seconds.items()}
+        if record is not None:
+            record[row.name] = dict(times)
         own = times.pop("fp8ref")
 
         ratio = verdict = ""
@@ -78,6 +85,8 @@ def report(rows: Iterable[Row], rounds: int) -> bool:
             cost = own / times[row.within[0]]
             ratio = f"{cost:.2f} of {row.within[0]}"
             verdict = f"within {row.within[2]:g}{'' if cost <= row.within[2] else ': MISSED'}"
+        elif row.at_most:
+            verdict = f"{row.at_most:,g} ns{'' if own <= row.at_most else ': MISSED'}"
         elif times:
             speedup = min(times.values()) / own
             ratio = f"{speedup:.1f}x"
@@ -90,7 +99,7 @@ def report(rows: Iterable[Row], rounds: int) -> bool:
         if wrong:
             verdict, all_agree = f"DISAGREES with {', '.join(wrong)}", False
         others = ", ".join(
-            f"{name} {t:.3g}" for name, t in sorted(times.items(), key=lambda i: i[1])
+            f"{name} {figure(t)}" for name, t in sorted(times.items(), key=lambda i: i[1])
         )
-        print(f"| {row.name} | {own:.3g} | {others} | {ratio} | {verdict} |", flush=True)
+        print(f"| {row.name} | {figure(own)} | {others} | {ratio} | {verdict} |", flush=True)
     return all_agree

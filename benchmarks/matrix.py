@@ -83,7 +83,7 @@ def main() -> int:
             for cell in array_cells(size, Path(folder)) if size else fixed_cells(Path(folder)):
                 untimed.discard(re.split("[ .]", cell.name)[0])
                 if re.search(options.only, cell.name):
-                    results[cell.name] = measure(cell, 5 if 0 < size < 1 << 22 else 0)
+                    results[cell.name] = measure(cell, 5 if 0 < size < 1 << 22 else 1)
         if size:
             print_ranked(size, results, options.worst)
         else:

@@ -92,7 +92,7 @@ def step_rows() -> Iterator[Row]:
         model(tokens).square().mean().backward()
         optimizer.step()
 
-    for width, batch, length in [(128, 8, 64), (512, 4, 128)]:
+    for width, batch, length in [(128, 8, 64), (256, 8, 64), (768, 4, 128)]:
         block = torch.nn.TransformerEncoderLayer(width, 4, 4 * width, dropout=0, batch_first=True)
         tokens = torch.randn(batch, length, width)
         plain, fp8, mxfp4 = (

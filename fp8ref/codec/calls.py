@@ -14,9 +14,9 @@ from ..formats import Format
 from .dispatch import adapter_for, needs_adapter
 from .dtypes import FORMAT_OF, UINT64, DType, native
 from .operands import Array, as_array, as_codes, is_masked, view_codes
-from .pieces import PIECE, RandomSource, run_in_pieces
+from .pieces import PIECE, TILE, RandomSource, run_in_pieces, run_in_tiles
 from .planners import Planner
-from .seeds import RandomLike, as_random, seed_for, seeded_bits, stream
+from .seeds import RandomLike, Seeded, as_random, seed_for, seeded_bits, stream
 from .threads import THREADED_FROM, workers_for
 from .ufuncs import ufunc_for
 
@@ -71,7 +71,7 @@ class Call:
             call, bits = self.seeded, seeded_bits(mode)
             result = np.broadcast(*inputs) if len(inputs) > 1 else inputs[0]
             if result.size > PIECE or out is not None:
-                return call._run(inputs, out, workers, partial(stream, seed, bits))
+                return call._run(inputs, out, workers, seed)
             inputs.append(stream(seed, bits, 0, result.size).reshape(result.shape))
         elif random is not None:
             inputs.append(as_random(random, mode))
@@ -84,18 +84,19 @@ class Call:
                 return call.ufunc(*inputs)
         return call._run(inputs, out, workers, None)
 
-    def _run(
-        self, inputs: Sequence[Array], out: Out, workers: int | None, random: RandomSource | None
-    ) -> Any:
+    def _run(self, inputs: Sequence[Array], out: Out, workers: int | None, seed: int | None) -> Any:
         given = self._given_outputs(out)
         if any(map(is_masked, inputs)):
-            return self._run_masked(inputs, given, workers, random)
+            return self._run_masked(inputs, given, workers, seed)
 
-        outputs = self._outputs(inputs, given, random)
+        outputs = self._outputs(inputs, given, seed)
         threads = workers_for(outputs[0].size, workers)
-        inputs = self._protected(inputs, [array for array in given if array is not None], random)
-        if random or outputs[0].size >= THREADED_FROM:
-            run_in_pieces(self.ufunc, inputs, outputs, random, threads)
+        inputs = self._protected(inputs, [array for array in given if array is not None], seed)
+        if seed is not None and all(_is_stored_by_columns(x, outputs[0]) for x in inputs):
+            random = Seeded(seed, seeded_bits(self.planner.mode), outputs[0].shape)
+            run_in_tiles(self.ufunc, [*inputs, *outputs], len(inputs), random.__getitem__, threads)
+        elif seed is not None or outputs[0].size >= THREADED_FROM:
+            run_in_pieces(self.ufunc, inputs, outputs, self._stream(seed), threads)
         else:
             self.ufunc(*inputs, *outputs)
         for array in filter(is_masked, given):
@@ -105,20 +106,23 @@ class Call:
         ]
         return tuple(results) if self.planner.flags else results[0]
 
+    def _stream(self, seed: int | None) -> RandomSource | None:
+        return None if seed is None else partial(stream, seed, seeded_bits(self.planner.mode))
+
     def _run_masked(
         self,
         inputs: Sequence[Any],
         given: Sequence[Any],
         workers: int | None,
-        random: RandomSource | None,
+        seed: int | None,
     ) -> Any:
         if not all(array is None or is_masked(array) for array in given):
             raise TypeError("the input is masked, so out must be a masked array too")
         # 1 is a valid value, code and random integer everywhere, so what is masked cannot raise.
         filled = [np.ma.filled(array, 1) for array in inputs]
-        outputs = self._outputs(filled, given, random)
+        outputs = self._outputs(filled, given, seed)
         fresh = tuple(np.empty_like(array) for array in outputs)
-        self._run(filled, fresh, workers, random)
+        self._run(filled, fresh, workers, seed)
 
         mask = reduce(
             np.logical_or, map(np.ma.getmaskarray, inputs), np.zeros(fresh[0].shape, bool)
@@ -154,10 +158,10 @@ class Call:
         return given + (None,) * (self.ufunc.nout - len(given))
 
     def _outputs(
-        self, inputs: Sequence[Array], given: Sequence[Array | None], random: RandomSource | None
+        self, inputs: Sequence[Array], given: Sequence[Array | None], seed: int | None
     ) -> list[Array]:
         """Plain arrays to write to: views of those given, and new ones laid out like the input."""
-        types = (*(native(array.dtype) for array in inputs), *([UINT64] if random else []))
+        types = (*(native(array.dtype) for array in inputs), *([] if seed is None else [UINT64]))
         dtypes = self.planner.signatures[self.planner.promote(types)]
         shape = np.broadcast(*inputs, *(array for array in given if array is not None)).shape
         largest = max(inputs, key=np.size)
@@ -188,7 +192,7 @@ class Call:
         raise TypeError(f"out has dtype {out.dtype}, which cannot hold {needed}: use {dtype}")
 
     def _protected(
-        self, inputs: Sequence[Array], outputs: Sequence[Array], random: RandomSource | None
+        self, inputs: Sequence[Array], outputs: Sequence[Array], seed: int | None
     ) -> Sequence[Array]:
         """The inputs, made safe from outputs that share their memory."""
         shared = [[out for out in outputs if np.may_share_memory(x, out)] for x in inputs]
@@ -196,11 +200,16 @@ class Call:
             return inputs
         # An error halfway through would leave the input half overwritten, so rehearse.
         if self.planner.may_fail(inputs[0].dtype):
-            run_in_pieces(self.ufunc, inputs, [], random, 1)
+            run_in_pieces(self.ufunc, inputs, [], self._stream(seed), 1)
         return [
             x if all(_same_elements(x, out) for out in outs) else x.copy()
             for x, outs in zip(inputs, shared, strict=True)
         ]
+
+
+def _is_stored_by_columns(x: Array, result: Array) -> bool:
+    """And long enough both ways for tiles to pay."""
+    return x.shape == result.shape and x.ndim == 2 and x.flags.fnc and min(x.shape) >= TILE // 4
 
 
 def _same_elements(a: Array, b: Array) -> bool:

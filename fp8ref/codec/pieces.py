@@ -10,6 +10,7 @@ from .threads import run_tasks, workers_for
 
 TASK = 1 << 20  # elements that a thread takes at a time, few enough to let Ctrl-C in
 PIECE = 1 << 17  # elements that are buffered at a time, few enough to stay in cache
+TILE = 768  # the side of one; rows of a power of two would all share a few cache sets
 
 RandomSource = Callable[[int, int], Array]  # (start, count) to integers
 
@@ -54,3 +55,25 @@ def run_in_pieces(
         threads = workers_for(whole.itersize, workers)
         threads = 1 if any(x.dtype.hasobject for x in inputs) else threads  # objects hold the GIL
         run_tasks(task, range(0, whole.itersize, TASK), threads)
+
+
+def run_in_tiles(
+    ufunc: Callable[..., object],
+    matrices: Sequence[Array],
+    inputs: int,
+    random: Callable[[tuple[slice, ...]], Array],
+    workers: int,
+) -> None:
+    """For matrices stored by columns. Random bits come by rows, so both meet in a cached tile."""
+    rows, columns = matrices[0].shape
+    tiles = [
+        np.s_[row : min(row + TILE, rows), column : min(column + TILE, columns)]
+        for column in range(0, columns, TILE)
+        for row in range(0, rows, TILE)
+    ]
+
+    def task(k: int) -> None:
+        parts = [matrix[tiles[k]] for matrix in matrices]
+        ufunc(*parts[:inputs], np.asfortranarray(random(tiles[k])), *parts[inputs:])
+
+    run_tasks(task, range(len(tiles)), workers)

@@ -1,7 +1,7 @@
 """NumPy's functions, each sent to its rule."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from inspect import signature
 from math import prod
 from typing import Any
@@ -34,6 +34,7 @@ REARRANGEMENTS = """reshape ravel transpose matrix_transpose swapaxes moveaxis s
     array_split copy sort argsort argmax argmin shape ndim size"""
 JOINS = "concatenate stack hstack vstack"
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide)
+_signature = cache(signature)
 
 
 def call(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -41,7 +42,7 @@ def call(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) ->
     if function in _HANDLERS and "out" not in keywords:
         handler = _HANDLERS[function]
         try:
-            signature(handler).bind(function, *args, **keywords)
+            _signature(handler).bind(function, *args, **keywords)
         except TypeError:
             pass
         else:

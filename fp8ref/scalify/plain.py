@@ -1,6 +1,7 @@
 """Arithmetic on plain arrays, NumPy's or JAX's. JAX is touched only if the caller imported it."""
 
 import sys
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -33,9 +34,14 @@ def as_plain(x: Any, dtype: DType = None) -> Array:
     return namespace(x).asarray(x, dtype)
 
 
-def is_float(x: object) -> bool:
+@cache
+def _is_float_type(dtype: DType) -> bool:
     # By name, since NumPy does not count ml_dtypes' types as floating.
-    return getattr(getattr(x, "dtype", None), "name", "").startswith(("float", "bfloat"))
+    return getattr(dtype, "name", "").startswith(("float", "bfloat"))
+
+
+def is_float(x: object) -> bool:
+    return _is_float_type(getattr(x, "dtype", None))
 
 
 def wide_dtype(*dtypes: DType) -> DType:

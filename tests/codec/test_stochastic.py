@@ -119,3 +119,12 @@ def test_the_width_defaults_to_the_arrays():
     for size in (1, 2, 4, 8):
         half = 2 ** (8 * size - 1)
         assert encode(np.array([half - 1, half], f"u{size}")) == [0x38, 0x39]
+
+
+@pytest.mark.parametrize("shape", [(800, 200), (200, 1600), (1000, 900)])
+@pytest.mark.parametrize("bits", [16, 20])
+def test_a_large_matrix_stored_by_columns_gets_the_bits_of_c_order(shape, bits):
+    x = np.random.default_rng(0).standard_normal(shape, np.float32)
+    mode = {"rounding": "stochastic", "random_bits": bits, "flags": True}
+    expected = fp.encode(x, "e4m3", random=fp.random_bits(3, x.size, bits).reshape(shape), **mode)
+    assert np.array_equal(fp.encode(np.asfortranarray(x), "e4m3", rng=3, **mode), expected)
