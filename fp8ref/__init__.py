@@ -8,20 +8,21 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from ._api import *  # noqa: F403
+    from ._file_api import *  # noqa: F403
+else:
 
-
-def __getattr__(name: str) -> Any:
-    """The names load on first use, which keeps the command line quick to start."""
-    if (name.startswith("_") and name != "__all__") or not name.isidentifier():
+    def __getattr__(name: str) -> Any:
+        """The names load on first use, which keeps `import` and the command line quick."""
+        apis = (import_module(api, __name__) for api in ("._api", "._file_api"))
+        if name == "__all__":
+            return sorted(public for api in apis for public in api.__all__)
+        if name.isidentifier() and not name.startswith("_"):
+            if find_spec(f"{__name__}.{name}"):
+                return import_module(f".{name}", __name__)
+            for api in apis:
+                if name in api.__all__:
+                    return globals().setdefault(name, getattr(api, name))
         raise AttributeError(f"module 'fp8ref' has no attribute {name!r}")
-    if find_spec(f"{__name__}.{name}"):
-        return import_module(f".{name}", __name__)
-    api = import_module("._api", __name__)
-    globals().update({public: getattr(api, public) for public in api.__all__}, __all__=api.__all__)
-    if name not in globals():
-        raise AttributeError(f"module 'fp8ref' has no attribute {name!r}")
-    return globals()[name]
 
-
-def __dir__() -> list[str]:
-    return [*__getattr__("__all__"), "__version__"]
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

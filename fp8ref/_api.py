@@ -1,4 +1,4 @@
-"""The public names of `fp8ref`."""
+"""The public names that work on arrays."""
 
 from .arithmetic.accumulators import Accumulator
 from .arithmetic.elementwise import (
@@ -13,10 +13,6 @@ from .arithmetic.elementwise import (
     subtract,
 )
 from .arithmetic.matmul import matmul, unrounded_matmul
-from .c_library import get_dpi_package, get_include, get_sources
-from .checkpoints.convert import dequantize_model, quantize_model
-from .checkpoints.inspection import inspect_model
-from .checkpoints.native import load, save
 from .codec.functions import astype, convert, decode, encode, round
 from .codec.resolve import ufunc
 from .codec.seeds import random_bits
@@ -29,11 +25,6 @@ from .scaling.tensors import from_torch, to_torch
 from .targets import active_target
 from .training.casts import Cast
 from .training.delayed import DelayedScaling
-from .verification.check import check
-from .verification.conformance import conform
-from .verification.selftest import selftest
-from .verification.testbench import write_testbench
-from .verification.vectors import write_vectors
 
 __all__ = [
     "Accumulator",
@@ -47,25 +38,17 @@ __all__ = [
     "active_target",
     "add",
     "astype",
-    "check",
     "compare",
-    "conform",
     "convert",
     "decode",
     "dequantize",
-    "dequantize_model",
     "divide",
     "encode",
     "fake_quantize",
     "fma",
     "from_torch",
-    "get_dpi_package",
     "get_format",
-    "get_include",
     "get_scheme",
-    "get_sources",
-    "inspect_model",
-    "load",
     "matmul",
     "maximum",
     "minimum",
@@ -73,11 +56,8 @@ __all__ = [
     "pack",
     "pack_gguf",
     "quantize",
-    "quantize_model",
     "random_bits",
     "round",
-    "save",
-    "selftest",
     "sqrt",
     "subtract",
     "to_torch",
@@ -85,6 +65,4 @@ __all__ = [
     "unpack",
     "unpack_gguf",
     "unrounded_matmul",
-    "write_testbench",
-    "write_vectors",
 ]

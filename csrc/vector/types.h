@@ -39,6 +39,11 @@ INLINE u8v load(const void *source) {
     return v;
 }
 
+/* Work between loads lets the CPU's own prefetching fall behind on large arrays. */
+INLINE void fetch_ahead(const void *source) {
+    __builtin_prefetch((const void *)((uintptr_t)source + 1024));
+}
+
 INLINE void store(void *destination, u8v v) {
     __builtin_memcpy(destination, &v, sizeof v);
 }

@@ -13,7 +13,7 @@ from ..codec.calls import Out
 from ..codec.resolve import Formats, call_for
 from ..codec.seeds import RandomLike
 from ..formats import FormatLike, ModeKeywords
-from .operands import formats_of, own_format
+from .operands import any_is_typed, formats_of
 
 
 class Keywords(ModeKeywords, total=False):
@@ -38,7 +38,7 @@ def _calculate(
         map(keywords.pop, _NOT_MODES, _NOT_MODES.values()) if keywords else _NOT_MODES.values()
     )
     call = call_for(operation, formats_of(operands, fmt), to, None, flags, keywords)
-    typed = operation != "compare" and (fmt is None or any(map(own_format, operands)))
+    typed = operation != "compare" and (fmt is None or any_is_typed(operands))
     return call.run(operands, out, workers, rng, random, typed)
 
 

@@ -30,6 +30,16 @@ def own_format(operand: ArrayLike) -> Format | None:
     )
 
 
+def any_is_typed(operands: Sequence[ArrayLike]) -> bool:
+    for operand in operands:
+        is_codes = type(operand) is int or (
+            type(operand) is np.ndarray and operand.dtype.kind == "u"
+        )
+        if not is_codes and own_format(operand):
+            return True
+    return False
+
+
 def formats_of(operands: Sequence[ArrayLike], fmt: Formats | None) -> Formats:
     if fmt is not None:
         return fmt

@@ -1,7 +1,5 @@
 """JAX's primitives, each sent to its rule."""
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Callable
 from functools import partial
 from math import prod

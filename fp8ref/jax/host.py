@@ -3,8 +3,6 @@
 Its second operand is a seed of four words. Each `vmap` adds a leading axis to both operands.
 """
 
-# mypy: allow-untyped-calls
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What `fp8ref.scalify` does with a JAX array: it leaves a mark for the transform to act on."""
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`scalify`: an interpreter that runs a traced function on scaled arrays."""
 
-# mypy: allow-untyped-calls
-
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from typing import Any, TypeGuard

@@ -1,5 +1,6 @@
 """`keras.quantizers`, on NumPy arrays."""
 
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..codec.resolve import result_format, value_dtype
 from ..formats import FormatLike
 from ..training.casts import as_floats
 from ..training.delayed import keras_scale, pushed
-from ..training.floats import in_pieces, in_type, largest_magnitude, through_format, widened
+from ..training.floats import in_pieces, in_type, largest_magnitude, through_format, times, widened
 
 __all__ = [
     "AbsMaxQuantizer",
@@ -35,6 +36,15 @@ def _check_range(value_range: tuple[float, float], dtype: DType) -> None:
             raise ValueError(f"value_range {value_range} does not fit {dtype}")
 
 
+def _rounded(values: Any, dtype: DType) -> Array:
+    return widened(in_type(values, dtype))
+
+
+@lru_cache(maxsize=64)
+def _constants(top: float, epsilon: float, dtype: DType) -> tuple[Array, Array]:
+    return _rounded(top, dtype), _rounded(epsilon, dtype)
+
+
 def abs_max_quantize(
     inputs: ArrayLike,
     axis: Any,
@@ -54,18 +64,16 @@ def abs_max_quantize(
     _check_range(value_range, chosen)
     own = native(x.dtype)
 
-    def rounded(values: Any) -> Array:
-        return widened(in_type(values, own))
-
+    top, padding = _constants(value_range[1], epsilon, own)
     largest = largest_magnitude(x, tuple(axis) if np.iterable(axis) else axis, keepdims=True)
     with np.errstate(all="ignore"):
-        scale = rounded(rounded(value_range[1]) / rounded(widened(largest) + rounded(epsilon)))
-    ordinary = np.all((scale > 0) & (scale < np.inf))
+        scale = _rounded(top / _rounded(widened(largest) + padding, own), own)
+    ordinary = scale.min(initial=1) > 0 and scale.max(initial=1) < np.inf
     # A finite product is at most the upper end, but for the rounding of it and of the scale.
     in_range = ordinary and own.itemsize > 2 and -value_range[0] >= value_range[1] < 2**20
 
     def piece(values: Array, factor: Array) -> Array:
-        products = rounded(widened(values) * factor)
+        products = _rounded(times(values, factor), own)
         np.rint(products, out=products)
         if not (in_range and epsilon >= 0 and value_range[1] % 1 == 0):
             products.clip(*value_range, out=products)

@@ -57,10 +57,9 @@ def from_torch(tensor: Any) -> Array:
     """
     if not isinstance(tensor, (torch := _torch()).Tensor):
         raise TypeError(f"from_torch takes a tensor, not {type(tensor).__name__}")
-    array: Array
     if (own := _numpy_type(tensor.dtype)) is None:
         array = tensor.numpy(force=True)
     else:
         integers = torch.int16 if tensor.itemsize == 2 else torch.int8
         array = tensor.resolve_neg().view(integers).numpy(force=True).view(own)
-    return array
+    return np.asarray(array)

@@ -19,7 +19,7 @@ class _Forward(torch.autograd.Function):
         return operators.cast(x, name)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return gradient, None
 
 
@@ -30,18 +30,18 @@ class _Backward(torch.autograd.Function):
         return x.clone()  # autograd would refuse an in-place ReLU on a view
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return cast_value(gradient, ctx.name), None
 
 
 def cast_value(x: Tensor, name: str) -> Tensor:
-    return _Forward.apply(x, name)  # type: ignore[no-any-return, no-untyped-call]
+    return _Forward.apply(x, name)  # type: ignore[no-any-return]
 
 
 def cast_gradient(x: Tensor, name: str) -> Tensor:
     if not (x.requires_grad and torch.is_grad_enabled()):
         return x
-    return _Backward.apply(x, name)  # type: ignore[no-any-return, no-untyped-call]
+    return _Backward.apply(x, name)  # type: ignore[no-any-return]
 
 
 @torch.compiler.assume_constant_result

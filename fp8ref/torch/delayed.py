@@ -31,7 +31,7 @@ class _Forward(torch.autograd.Function):
         return _step(x, *step)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Any:
         return gradient, None, None, None, None
 
 
@@ -42,7 +42,7 @@ class _Backward(torch.autograd.Function):
         return x.clone()
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Any:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Any:
         return _step(gradient.detach(), *ctx.step), None, None, None, None
 
 
@@ -70,7 +70,7 @@ class DelayedScaling(nn.Module):
         self.register_buffer("last_scale", self.scale.clone(), persistent=False)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)  # type: ignore[no-untyped-call]
+        super().__setstate__(state)
         operators.registered(self.rule)  # perhaps in another process
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -80,7 +80,7 @@ class DelayedScaling(nn.Module):
             moved = fn(state)
             return moved if moved.dtype == state.dtype else state.to(moved.device)
 
-        return super()._apply(move, recurse)  # type: ignore[no-any-return, no-untyped-call]
+        return super()._apply(move, recurse)  # type: ignore[no-any-return]
 
     def extra_repr(self) -> str:
         return f"{self.rule.fmt}, rule={self.rule.name}, backward={self.backward}"

@@ -80,7 +80,7 @@ class Cast:
     ) -> Any:
         values = as_floats(x)
         if isinstance(self.fmt, Scheme):
-            results = fake_quantize(values, self.fmt, **dict(self.keywords, rng=rng, random=random))
+            results = fake_quantize(values, self.fmt, rng=rng, random=random, **dict(self.keywords))
         else:
             results = self._round_keeping_nan(values, rng, random)
         if results.itemsize == values.itemsize:

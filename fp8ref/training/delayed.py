@@ -88,6 +88,8 @@ class DelayedScaling:
     ([0.0, 0.3125], [0.0103, 0.3064])
     """
 
+    scale: Any  # a float32
+
     def __init__(
         self,
         fmt: FormatLike = "e4m3",
@@ -134,5 +136,5 @@ class DelayedScaling:
             raise ValueError(
                 f"amax_history has shape {history.shape}, but history={self.amax_history.size} here"
             )
-        self.scale: Any = scale.reshape(())[()]
+        self.scale = scale.reshape(())[()]
         self.amax_history = history.copy()

@@ -29,7 +29,7 @@ def largest_magnitude(x: Array, axis: Axes = None, keepdims: bool = False) -> An
     return largest if keepdims else largest.squeeze(axis)[()]
 
 
-def in_type(x: Any, dtype: DType) -> Any:
+def in_type(x: Any, dtype: DType) -> Array:
     """x.astype(dtype), which NumPy does slowly for 16-bit floats, and rounds twice for bfloat16."""
     return np.asarray(x if hasattr(x, "dtype") and x.dtype == dtype else astype(x, dtype))
 
@@ -38,6 +38,13 @@ def widened(x: Array) -> Array:
     """To compute in. float32 has over twice the precision of a 16-bit float, so a sum, product or
     quotient that is then narrowed again is still rounded correctly."""
     return in_type(x, FLOAT32 if x.itemsize < 4 else native(x.dtype))
+
+
+def times(x: Array, factor: Array) -> Array:
+    """In a new array of the type to compute in."""
+    wide = widened(x)
+    reusable = x.itemsize < 4 and wide.shape == np.broadcast(wide, factor).shape
+    return np.asarray(np.multiply(wide, factor, out=wide if reusable else None))
 
 
 def in_pieces(function: Callable[[Array, Array], Array], x: Array, scale: Array) -> Array:

@@ -13,7 +13,7 @@ from ...codec.operands import Array
 from ...codec.resolve import value_dtype
 from ...formats.format import as_integer
 from ...training.casts import as_floats
-from ...training.floats import in_pieces, in_type, largest_magnitude, widened
+from ...training.floats import in_pieces, in_type, largest_magnitude, times, widened
 from .bounds import DynamicBounds, GetBounds
 from .fp_cast import downcast_sat_ftz
 
@@ -47,7 +47,7 @@ def _signed_limit(prec: int, half_shift: bool) -> float:
     return 2.0 ** (prec - 1) if half_shift else 2.0 ** (prec - 1) - 1 or 0.25
 
 
-def _narrowed(x: Array, dtype: DType) -> Any:
+def _narrowed(x: Array, dtype: DType) -> Array:
     return x.astype(dtype) if dtype.kind in "iu" else in_type(x, dtype)
 
 
@@ -194,9 +194,9 @@ class QuantOps:
     def _to(self, x: Array, scale: Array, dtype: DType) -> Any:
         if isinstance(self.prec, FloatQuant):
             if self.prec.is_scaled:
-                x = in_type(widened(x) * scale, native(x.dtype))
+                x = in_type(times(x, scale), native(x.dtype))
             return downcast_sat_ftz(x, **vars(self.prec.fp_spec))
-        scaled = np.asarray(widened(x) * scale)
+        scaled = times(x, scale)
         if not self.symmetric:
             return _narrowed(np.floor(scaled, scaled).clip(0, 2**self.prec - 1, scaled), dtype)
         limit = _signed_limit(self.prec, self.half_shift) - self.half_shift * 2**-7
@@ -208,9 +208,10 @@ class QuantOps:
         clipped = widened(in_type(scaled, dtype))
         if self.half_shift:
             return in_type(np.floor(clipped, clipped) + 0.5, dtype)
-        return in_type(np.floor(widened(in_type(clipped + 0.5, dtype))), dtype)
+        raised = widened(in_type(np.add(clipped, 0.5, clipped), dtype))
+        return in_type(np.floor(raised, raised), dtype)
 
-    def _from(self, q: Array, scale: Array, dtype: DType) -> Any:
+    def _from(self, q: Array, scale: Array, dtype: DType) -> Array:
         if isinstance(self.prec, FloatQuant) and not self.prec.is_scaled:
             return q
         return _narrowed(in_type(q, FLOAT32) / scale, dtype)
