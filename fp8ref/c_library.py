@@ -17,10 +17,18 @@ def get_include() -> str:
 
 
 def get_sources() -> list[str]:
-    """The C11 files to compile. They need no flags, and link with the maths library."""
+    """The C11 files to compile. They need no flags, and link with the maths library.
+
+    >>> "round.c" in {Path(source).name for source in get_sources()}
+    True
+    """
     return sorted(map(str, _CSRC.rglob("*.c")))
 
 
 def get_dpi_package() -> str:
-    """The SystemVerilog package, whose C side is among `get_sources()`."""
+    """The SystemVerilog package, whose C side is among `get_sources()`.
+
+    >>> "package fp8ref_pkg" in Path(get_dpi_package()).read_text()
+    True
+    """
     return str(_CSRC / "dpi" / "fp8ref_pkg.sv")

@@ -5,13 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 try:
-    from ._core import active_target, select_target, targets
+    import fp8ref._core as _core
 except ModuleNotFoundError as error:
     raise ImportError(
         "fp8ref's extension is not built: in a checkout, run `pip install -e .`"
     ) from error
 
-__all__ = ["active_target", "targets", "using_target"]
+targets, select_target = _core.targets, _core.select_target
+
+
+def active_target() -> str:
+    """The instruction set in use. The environment variable FP8REF_TARGET forces one.
+
+    >>> active_target() in ("avx512", "avx2", "neon", "scalar")
+    True
+    """
+    return _core.active_target()
 
 
 @contextmanager

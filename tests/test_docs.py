@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -60,3 +61,19 @@ def test_shell_examples(text, tmp_path):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pytest.fixture
+def generate():
+    for module in ("jax", "matplotlib", "torch"):
+        pytest.importorskip(module)
+    return runpy.run_path(ROOT / "docs" / "generate.py")
+
+
+def test_the_api_page_is_current(generate):
+    assert (ROOT / "docs" / "api.md").read_text() == generate["api_page"]()
+
+
+def test_every_public_name_has_an_example(generate):
+    things = [pair for names in generate["public_objects"]().values() for pair in names.items()]
+    assert [name for name, thing in things if ">>>" not in (thing.__doc__ or "")] == []

@@ -16,7 +16,9 @@ _MAX_ALIGNMENT_BITS = 40  # so that a group's sum of integers is exact in float6
 
 @dataclass(frozen=True, kw_only=True)
 class Accumulator:
-    """Products are exact. Each `group` of them is added to the running sum with one rounding.
+    """How a dot product is summed.
+
+    Products are exact. Each `group` of them is added to the running sum with one rounding.
 
     group: products per step, or None for all. With 1 and no alignment, a chain of fused
         multiply-adds.

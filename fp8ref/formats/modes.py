@@ -42,7 +42,11 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
 
 
 class Flags(enum.IntFlag):
-    """IEEE 754's exception flags, in TestFloat's order."""
+    """IEEE 754's exception flags, in TestFloat's order.
+
+    >>> Flags(5)
+    <Flags.INEXACT|OVERFLOW: 5>
+    """
 
     INEXACT = 1
     UNDERFLOW = 2
@@ -52,7 +56,11 @@ class Flags(enum.IntFlag):
 
 
 class Ordering(enum.IntEnum):
-    """What `compare` gives."""
+    """What `compare` gives.
+
+    >>> Ordering(3).name
+    'UNORDERED'
+    """
 
     LESS = 0
     EQUAL = 1

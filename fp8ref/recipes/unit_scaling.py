@@ -10,6 +10,8 @@ from ..formats import Format
 from ..formats.format import as_choice, as_integer
 from ..training.casts import Cast
 
+__all__ = ["FPFormat"]
+
 
 @dataclass(frozen=True)
 class FPFormat:

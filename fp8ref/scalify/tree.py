@@ -1,6 +1,10 @@
 """Nested containers in which a scaled array is one leaf.
 
 Lists, tuples, named tuples, dicts and None are containers, and so is whatever JAX has registered.
+
+>>> from fp8ref.scalify import scaled_array
+>>> leaves({"w": scaled_array([1.0], 2), "step": 3})[0]
+3
 """
 
 import builtins

@@ -54,7 +54,11 @@ def quantize(
 
 
 def dequantize(q: Quantized, dtype: DTypeLike = np.float32, *, workers: int | None = None) -> Array:
-    """Codes and scales to values: the same as `q.dequantize(dtype)`."""
+    """Codes and scales to values: the same as `q.dequantize(dtype)`.
+
+    >>> dequantize(quantize([1.0, 2.5, 13.0], "mxfp4"))
+    array([ 1.,  2., 12.], dtype=float32)
+    """
     if not isinstance(q, Quantized):
         raise TypeError("dequantize takes what quantize returns; for bare codes, use decode")
     return q.dequantize(dtype, workers=workers)

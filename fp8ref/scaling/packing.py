@@ -96,7 +96,12 @@ def unpack(
 
 
 def pack_gguf(q: Quantized, *, workers: int | None = None) -> Array:
-    """GGUF's MXFP4 blocks of 17 bytes: the scale, then element j paired with element j + 16."""
+    """GGUF's MXFP4 blocks of 17 bytes: the scale, then element j paired with element j + 16.
+
+    >>> from fp8ref import quantize
+    >>> pack_gguf(quantize([6.0] * 16 + [1.0] * 16, "mxfp4"))[:3].tobytes().hex()
+    '7f2727'
+    """
     mxfp4 = SCHEMES["mxfp4"]
     if (q.scheme.element, q.scheme.scale_format) != (mxfp4.element, mxfp4.scale_format) or (
         not q.shape or q.shape[-1] % 32 or q.block != block_shape(32, q.shape, None, None)
@@ -119,6 +124,11 @@ def pack_gguf(q: Quantized, *, workers: int | None = None) -> Array:
 
 
 def unpack_gguf(data: ArrayLike | bytes, shape: Shape, *, workers: int | None = None) -> Quantized:
+    """GGUF's MXFP4 blocks to a quantised array of the given shape.
+
+    >>> unpack_gguf(b"\\x7f" + b"\\x27" * 16, (32,)).dequantize()[15:17]
+    array([6., 1.], dtype=float32)
+    """
     packed, shape, mxfp4 = _bytes(data), tuple(shape), SCHEMES["mxfp4"]
     if not shape or shape[-1] % 32 or packed.size != prod(shape) // 32 * _GGUF_BLOCK_BYTES:
         raise ValueError(

@@ -35,7 +35,7 @@ def dequantized_dtype(dtype: DTypeLike) -> DType:
 
 @dataclass(frozen=True, eq=False)
 class Quantized:
-    """value = element x scale x tensor scale, whatever a checkpoint stores.
+    """Codes with their scales: value = element x scale x tensor scale, whatever a checkpoint stores.
 
     codes: the elements', in the array's shape. Those of integers are in two's complement.
     scales: a value for each block, typed float32, E8M0 or E4M3; a single one has no axes.
@@ -43,6 +43,11 @@ class Quantized:
     block: a block's length along each axis.
 
     The arrays are Dask's or xarray's if the values were.
+
+    >>> from fp8ref import quantize
+    >>> q = quantize([3.0, 12.0], "mxfp4")
+    >>> q.elements().tolist(), q.scales.tolist(), q.block
+    ([1.5, 6.0], [2.0], (32,))
     """
 
     codes: Array

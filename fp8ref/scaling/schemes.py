@@ -141,7 +141,11 @@ def get_scheme(
     scale_format: FormatLike | None = None,
     scale_rule: str | None = None,
 ) -> Scheme:
-    """A named scheme, a Scheme, or an element format with one scale; then any changes to it."""
+    """A named scheme, a Scheme, or an element format with one scale; then any changes to it.
+
+    >>> get_scheme("mxfp4", block=16) == Scheme("e2m1", 16, "e8m0")
+    True
+    """
     scheme = spec if isinstance(spec, Scheme) else isinstance(spec, str) and named_scheme(spec)
     if not scheme:
         try:

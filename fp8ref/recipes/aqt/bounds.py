@@ -15,6 +15,12 @@ _STATISTICS = ("mean", "mean_abs", "mean_sq", "mean_batch_minimum", "mean_batch_
 
 
 class QuantGranularity(enum.StrEnum):
+    """What one bound spans.
+
+    >>> QuantGranularity("per_channel").name
+    'PER_CHANNEL'
+    """
+
     PER_TENSOR = "per_tensor"
     PER_CHANNEL = "per_channel"  # of the last axis
 
