@@ -5,7 +5,7 @@ from importlib.util import find_spec
 NEEDS = {
     "fp8ref/adapters": "xarray",
     "fp8ref/jax": "jax",
-    "fp8ref/scaling/tensors.py": "torch",
+    "fp8ref/codec/tensors.py": "torch",
     "fp8ref/torch": "torch",
 }
 collect_ignore = [path for path, framework in NEEDS.items() if not find_spec(framework)]

@@ -18,18 +18,25 @@ OURS, THEIRS, INK = "#1f6feb", "#afb8c1", "#24292f"
 
 def draw(times: dict[str, dict[str, float]], caption: str, path: Path) -> None:
     """`times` has each contender's nanoseconds an element, by row."""
-    plt.rcParams.update({"font.size": 10, "text.color": INK, "svg.hashsalt": "fp8ref"})
-    figure, panels = plt.subplots(2, 3, figsize=(10, 4.2), layout="constrained")
+    plt.rcParams.update({"font.size": 10, "text.color": INK})
+    figure, panels = plt.subplots(
+        2, 3, figsize=(10, 3.7), height_ratios=[5, 3], layout="constrained"
+    )
+    figure.get_layout_engine().set(hspace=0.08, w_pad=0.1, h_pad=0.08)
     for axes, (row, title) in zip(panels.flat, PANELS.items(), strict=True):
         speeds = dict(
             sorted(((name, 1 / t) for name, t in times[row].items()), key=lambda s: -s[1])
         )
         colours = [OURS if name == "fp8ref" else THEIRS for name in speeds]
         bars = axes.barh([*speeds], [*speeds.values()], 0.7, color=colours)
-        axes.bar_label(bars, [f"{speed:.2g}" for speed in speeds.values()], padding=3)
-        axes.set(xticks=[], xlim=(0, 1.15 * max(speeds.values())), ylim=(4.5, -0.6))
+        axes.bar_label(bars, [f"{speed:#.2g}" for speed in speeds.values()], padding=3)
+        axes.set(
+            xticks=[],
+            xlim=(0, 1.15 * max(speeds.values())),
+            ylim=(4.5 if axes in panels[0] else 2.5, -0.6),
+        )
         axes.set_title(title, loc="left", fontweight="bold", fontsize=10)
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
     figure.supxlabel(f"Billions of elements a second. {caption}", fontsize=9)
-    figure.savefig(path, dpi=150, metadata={"Date": None})
+    figure.savefig(path, dpi=150)

@@ -38,8 +38,9 @@ TOPICS = {
 }
 PREFACE = """# API reference
 
-These are the public names; anything else may change. `help(name)` gives the rest of each description, with an
-example. `**mode` stands for the [mode keywords](rounding.md). `python docs/generate.py` writes this page.
+These are the public names; anything else may change. `help(name)` gives the rest of each
+description, with an example. `**mode` stands for the [mode keywords](rounding.md).
+`python docs/generate.py` writes this page.
 """
 
 

@@ -16,12 +16,12 @@ from .arithmetic.matmul import matmul, unrounded_matmul
 from .codec.functions import astype, convert, decode, encode, round
 from .codec.resolve import ufunc
 from .codec.seeds import random_bits
+from .codec.tensors import from_torch, to_torch
 from .formats import Flags, Format, Ordering, get_format
 from .scaling.functions import dequantize, fake_quantize, quantize
 from .scaling.packing import pack, pack_gguf, unpack, unpack_gguf
 from .scaling.quantized import Quantized
 from .scaling.schemes import Scheme, get_scheme
-from .scaling.tensors import from_torch, to_torch
 from .targets import active_target
 from .training.casts import Cast
 from .training.delayed import DelayedScaling

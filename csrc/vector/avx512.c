@@ -25,6 +25,7 @@ static bool supported(void) {
 
 typedef __m512i machine_vector;
 #define INTRINSIC(name) _mm512_##name
+#define ROUNDING(type) _mm512_roundscale_##type
 
 INLINE u8v repeat_table(const uint8_t table[16]) {
     return (u8v)_mm512_broadcast_i32x4(_mm_loadu_si128((const __m128i *)table));
@@ -71,19 +72,6 @@ INLINE pair shift_apart(int bits, u8v v, int base, u8v count) {
     }
     u32v total = (u32v)count + (uint32_t)base;
     return (pair){APPLY(srlv_epi32, v, total), APPLY(sllv_epi32, v, 32 - total)};
-}
-
-INLINE u8v round_to_integer(int bits, u8v v, fp8ref_rounding rounding) {
-#define ROUND(direction)                                                                           \
-    (bits == 32 ? (u8v)_mm512_roundscale_ps((__m512)v, direction)                                  \
-                : (u8v)_mm512_roundscale_pd((__m512d)v, direction))
-    switch (rounding) {
-        case FP8REF_TOWARD_ZERO: return ROUND(_MM_FROUND_TO_ZERO);
-        case FP8REF_TOWARD_POSITIVE: return ROUND(_MM_FROUND_TO_POS_INF);
-        case FP8REF_TOWARD_NEGATIVE: return ROUND(_MM_FROUND_TO_NEG_INF);
-        default: return ROUND(_MM_FROUND_TO_NEAREST_INT);
-    }
-#undef ROUND
 }
 
 /* Each 128 bits hold one piece from each vector, so these two are transposes. */

@@ -1,5 +1,5 @@
 /* The primitives that AVX2 and AVX-512 spell alike. The including file defines `machine_vector`,
- * and INTRINSIC to give a name its prefix. */
+ * INTRINSIC to give a name its prefix, and ROUNDING for the one name that differs. */
 
 #define APPLY(name, a, b) ((u8v)INTRINSIC(name)((machine_vector)(a), (machine_vector)(b)))
 
@@ -33,6 +33,18 @@ INLINE u64v multiply_low_halves(u64v a, u64v b) {
 
 INLINE u8v square_root(int bits, u8v v) {
     return bits == 32 ? (u8v)INTRINSIC(sqrt_ps)((f32v)v) : (u8v)INTRINSIC(sqrt_pd)((f64v)v);
+}
+
+INLINE u8v round_to_integer(int bits, u8v v, fp8ref_rounding rounding) {
+#define ROUND(direction)                                                                           \
+    (bits == 32 ? (u8v)ROUNDING(ps)((f32v)v, direction) : (u8v)ROUNDING(pd)((f64v)v, direction))
+    switch (rounding) {
+        case FP8REF_TOWARD_ZERO: return ROUND(_MM_FROUND_TO_ZERO);
+        case FP8REF_TOWARD_POSITIVE: return ROUND(_MM_FROUND_TO_POS_INF);
+        case FP8REF_TOWARD_NEGATIVE: return ROUND(_MM_FROUND_TO_NEG_INF);
+        default: return ROUND(_MM_FROUND_TO_NEAREST_INT);
+    }
+#undef ROUND
 }
 
 typedef unsigned float_state;

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ..codec.calls import Call, Out
+from ..codec.calls import Call
 from ..codec.dtypes import DType
 from ..codec.operands import as_array
+from ..codec.outputs import Out
 from ..codec.seeds import RandomLike
 from ..extras import require
 from ..scaling import functions

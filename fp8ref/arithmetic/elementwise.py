@@ -9,7 +9,7 @@ from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
-from ..codec.calls import Out
+from ..codec.outputs import Out
 from ..codec.resolve import Formats, call_for
 from ..codec.seeds import RandomLike
 from ..formats import FormatLike, ModeKeywords

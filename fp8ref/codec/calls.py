@@ -1,26 +1,23 @@
-"""What the public functions add to a ufunc: checked `out=`, masks, seeds and threads."""
+"""What the public functions add to a ufunc: masks, seeds, threads and safe overlap."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial, reduce
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import shortcut
-from ..formats import Format
 from .dispatch import adapter_for, needs_adapter
-from .dtypes import FORMAT_OF, UINT64, DType, native
-from .operands import Array, as_array, as_codes, is_masked, view_codes
+from .operands import Array, as_array, as_codes, is_masked
+from .outputs import Out, given_outputs, masked, plain_outputs, same_elements, typed_results
 from .pieces import PIECE, TILE, RandomSource, run_in_pieces, run_in_tiles
 from .planners import Planner
 from .seeds import RandomLike, Seeded, as_random, seed_for, seeded_bits, stream
 from .threads import THREADED_FROM, workers_for
 from .ufuncs import ufunc_for
-
-Out: TypeAlias = Array | tuple[Array | None, ...] | None
 
 
 class Call:
@@ -61,7 +58,7 @@ class Call:
                 return adapter.elementwise(self, operands, out, workers, rng, random, typed)
             arrays = [*map(self.as_operand, operands, count())]
             results = self._run_arrays(arrays, out, workers, rng, random)
-        return _typed_results(results, self.planner.to, out) if typed else results
+        return typed_results(results, self.planner.to, out) if typed else results
 
     def _run_arrays(
         self, inputs: list[Array], out: Out, workers: int | None, rng: RandomLike, random: Any
@@ -85,11 +82,11 @@ class Call:
         return call._run(inputs, out, workers, None)
 
     def _run(self, inputs: Sequence[Array], out: Out, workers: int | None, seed: int | None) -> Any:
-        given = self._given_outputs(out)
+        given = given_outputs(self.planner, out)
         if any(map(is_masked, inputs)):
             return self._run_masked(inputs, given, workers, seed)
 
-        outputs = self._outputs(inputs, given, seed)
+        outputs = plain_outputs(self.planner, inputs, given, seed is not None)
         threads = workers_for(outputs[0].size, workers)
         inputs = self._protected(inputs, [array for array in given if array is not None], seed)
         if seed is not None and all(_is_stored_by_columns(x, outputs[0]) for x in inputs):
@@ -120,7 +117,7 @@ class Call:
             raise TypeError("the input is masked, so out must be a masked array too")
         # 1 is a valid value, code and random integer everywhere, so what is masked cannot raise.
         filled = [np.ma.filled(array, 1) for array in inputs]
-        outputs = self._outputs(filled, given, seed)
+        outputs = plain_outputs(self.planner, filled, given, seed is not None)
         fresh = tuple(np.empty_like(array) for array in outputs)
         self._run(filled, fresh, workers, seed)
 
@@ -136,60 +133,12 @@ class Call:
                     if same_meaning and made.dtype == inputs[0].dtype
                     else None
                 )
-                own = _masked(made, mask.copy(), fill)
+                own = masked(made, mask.copy(), fill)
             else:  # what lies under the mask stays as it was
                 np.copyto(output, made, where=~mask)
                 own.mask = mask
             results.append(own)
         return tuple(results) if self.planner.flags else results[0]
-
-    def _given_outputs(self, out: Out) -> tuple[Array | None, ...]:
-        given = out if isinstance(out, tuple) else (out,)
-        if len(given) > self.ufunc.nout or not all(
-            array is None or isinstance(array, np.ndarray) for array in given
-        ):
-            raise TypeError("out must be an array or, with flags=True, a (result, flags) pair")
-        if (
-            len(given) == 2
-            and all(array is not None for array in given)
-            and np.shares_memory(*given)
-        ):
-            raise ValueError("the result and the flags need separate arrays")
-        return given + (None,) * (self.ufunc.nout - len(given))
-
-    def _outputs(
-        self, inputs: Sequence[Array], given: Sequence[Array | None], seed: int | None
-    ) -> list[Array]:
-        """Plain arrays to write to: views of those given, and new ones laid out like the input."""
-        types = (*(native(array.dtype) for array in inputs), *([] if seed is None else [UINT64]))
-        dtypes = self.planner.signatures[self.planner.promote(types)]
-        shape = np.broadcast(*inputs, *(array for array in given if array is not None)).shape
-        largest = max(inputs, key=np.size)
-        outputs = []
-        for position, (array, dtype) in enumerate(zip(given, dtypes, strict=True)):
-            if array is None:
-                outputs.append(np.empty_like(largest, dtype, shape=shape))
-            elif array.shape != shape:
-                raise ValueError(f"out has shape {array.shape}, but the result has shape {shape}")
-            else:
-                outputs.append(self._writable(np.asarray(array), dtype, is_flags=position > 0))
-        return outputs
-
-    def _writable(self, out: Array, dtype: DType, is_flags: bool) -> Array:
-        to, own = self.planner.to, native(out.dtype)
-        if dtype.kind == "u":
-            largest = 31 if is_flags else 2**to.bits - 1
-            if own.kind in "iu" and np.iinfo(own).max >= largest:
-                return out
-            if not is_flags and FORMAT_OF.get(own) == to:
-                return view_codes(out, to)
-        elif own == dtype:
-            return out
-        elif self.planner.operation == "decode":
-            raise TypeError(f"out has dtype {out.dtype}, but dtype= asks for {dtype}")
-        needed = "flags" if is_flags else f"{'codes' if dtype.kind == 'u' else 'values'} of {to}"
-        needed = "orderings" if self.planner.operation == "compare" and not is_flags else needed
-        raise TypeError(f"out has dtype {out.dtype}, which cannot hold {needed}: use {dtype}")
 
     def _protected(
         self, inputs: Sequence[Array], outputs: Sequence[Array], seed: int | None
@@ -202,7 +151,7 @@ class Call:
         if self.planner.may_fail(inputs[0].dtype):
             run_in_pieces(self.ufunc, inputs, [], self._stream(seed), 1)
         return [
-            x if all(_same_elements(x, out) for out in outs) else x.copy()
+            x if all(same_elements(x, out) for out in outs) else x.copy()
             for x, outs in zip(inputs, shared, strict=True)
         ]
 
@@ -210,41 +159,3 @@ class Call:
 def _is_stored_by_columns(x: Array, result: Array) -> bool:
     """And long enough both ways for tiles to pay."""
     return x.shape == result.shape and x.ndim == 2 and x.flags.fnc and min(x.shape) >= TILE // 4
-
-
-def _same_elements(a: Array, b: Array) -> bool:
-    def placement(x: Array) -> tuple[object, ...]:
-        return x.ctypes.data, x.shape, x.strides, x.itemsize
-
-    return placement(a) == placement(b)
-
-
-def _masked(data: Array, mask: Array, fill_value: Any = None) -> Array:
-    """NumPy has no sensible fill value of its own for ml_dtypes' types."""
-    if fill_value is None and data.dtype.type.__module__ != "numpy":
-        fill_value = np.zeros((), data.dtype)
-    return np.ma.masked_array(data, mask, fill_value=fill_value)
-
-
-def given_result(out: Out) -> Any:
-    """The caller's array for the result, as opposed to the flags."""
-    return out[0] if isinstance(out, tuple) and out else out
-
-
-def _typed_results(results: Any, fmt: Format, out: Out) -> Any:
-    """A call's codes, viewed as their format's own dtype unless the caller supplied the array."""
-    if out is not None and given_result(out) is not None:
-        return results
-    if fmt.dtype is None:
-        raise ValueError(
-            f"{fmt} has no dtype, so pass codes and get codes, or use round for values"
-        )
-    if type(results) is np.ndarray:
-        return results.view(fmt.dtype)
-    codes, *flags = results if isinstance(results, tuple) else (results,)
-    typed = (
-        _masked(codes.data.view(fmt.dtype), codes.mask)
-        if is_masked(codes)
-        else codes.view(fmt.dtype)
-    )
-    return (typed, *flags) if flags else typed

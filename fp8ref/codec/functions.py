@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..formats import FormatLike, ModeKeywords
-from .calls import Out, given_result
 from .dtypes import DType, native
+from .outputs import Out, given_result
 from .resolve import call_for
 from .seeds import RandomLike
 

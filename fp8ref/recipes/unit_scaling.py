@@ -9,6 +9,7 @@ from ..codec.seeds import RandomLike
 from ..formats import Format
 from ..formats.format import as_choice, as_integer
 from ..training.casts import Cast
+from ..training.unit_formats import lost_bits, unit_cast
 
 __all__ = ["FPFormat"]
 
@@ -36,19 +37,13 @@ class FPFormat:
             raise ValueError(
                 f"an FPFormat needs at least 2 exponent bits, not {self.exponent_bits}"
             )
-        fmt = Format(
-            self.exponent_bits, self.mantissa_bits, 2 ** (self.exponent_bits - 1), specials="none"
+        if self.rounding == "stochastic":
+            fields["srbits"] = self.srbits or lost_bits(self.mantissa_bits)
+        elif self.srbits:
+            raise ValueError("srbits is only for stochastic rounding")
+        fields["_cast"] = unit_cast(
+            self.exponent_bits, self.mantissa_bits, self.rounding, self.srbits
         )
-        if self.rounding == "nearest":
-            if self.srbits:
-                raise ValueError("srbits is only for stochastic rounding")
-            fields["_cast"] = Cast(fmt, rounding="nearest_zero", saturate=True)
-            return
-        lost = max(23 - self.mantissa_bits, 0)
-        fields["srbits"] = self.srbits or lost
-        # The original adds half a step of its random integer wherever a float32 has room for that.
-        rule = "stochastic_b" if self.srbits < lost else "stochastic_c"
-        fields["_cast"] = Cast(fmt, rounding=rule, random_bits=self.srbits or 1, saturate=True)
 
     def __str__(self) -> str:
         suffix = "SR" if self.rounding == "stochastic" else "RN"

@@ -35,7 +35,7 @@ def dequantized_dtype(dtype: DTypeLike) -> DType:
 
 @dataclass(frozen=True, eq=False)
 class Quantized:
-    """Codes with their scales: value = element x scale x tensor scale, whatever a checkpoint stores.
+    """Codes with their scales. Always, value = element x scale x tensor scale.
 
     codes: the elements', in the array's shape. Those of integers are in two's complement.
     scales: a value for each block, typed float32, E8M0 or E4M3; a single one has no axes.

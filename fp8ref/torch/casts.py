@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..codec.seeds import RandomLike
-from ..scaling.tensors import from_torch, to_torch
+from ..codec.tensors import from_torch, to_torch
 from ..training.casts import Cast, CastLike, as_cast
 from . import operators
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ..codec.operands import Array
-from ..scaling.tensors import from_torch, to_torch
+from ..codec.tensors import from_torch, to_torch
 
 _LIBRARY = torch.library.Library("fp8ref", "DEF")
 # An operator takes no objects, so a Cast or a ScaleRule goes by its repr, which says all about it.

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from ..recipes.unit_scaling import FPFormat
 from ..training.casts import Cast, CastLike, as_cast
+from ..training.unit_formats import unit_cast
 from .casts import cast_gradient, cast_value
 from .operators import registered
 
@@ -155,7 +155,7 @@ def simulate_fp8(module: M) -> M:
     >>> simulate_fp8(nn.Linear(4, 2))(torch.ones(4)).shape
     torch.Size([2])
     """
-    return simulate_format(module, FPFormat(4, 3), FPFormat(5, 2))
+    return simulate_format(module, unit_cast(4, 3), unit_cast(5, 2))
 
 
 def quantized_calls(module: nn.Module) -> dict[str, list[str]]:

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..codec.operands import Array
+from ..codec.tensors import to_torch
 from ..formats import get_format
-from ..scaling.tensors import to_torch
 
 # Gives codes or values, or raises NotImplementedError for a case that it does not have.
 Cast: TypeAlias = Callable[[Array, str], Any]

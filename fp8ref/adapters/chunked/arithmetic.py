@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...arithmetic.matmul import product_shape
-from ...codec.calls import Call, Out
+from ...codec.calls import Call
+from ...codec.outputs import Out
 from ...codec.seeds import RandomLike, Seeded, as_random, seed_for, seeded_bits
 from ..products import Product
 from .arrays import as_dask, da, in_chunks, last_axes, meta, part_of, require_sizes

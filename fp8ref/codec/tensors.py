@@ -6,9 +6,9 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..codec.dtypes import DType
-from ..codec.operands import Array
 from ..extras import require
+from .dtypes import DType
+from .operands import Array
 
 
 @cache
