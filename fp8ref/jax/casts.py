@@ -1,4 +1,4 @@
-"""Quantisation with a chosen gradient. Inside `scalify` it acts on the data, not the values."""
+"""Quantisation with a chosen gradient. On a scaled array it acts on the data, not the values."""
 
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..codec.functions import round
 from ..recipes.aqt.fp_cast import check_dtype, get_bounds, sat_ftz_cast
+from ..scalify.array import ScaledArray
 from ..training.casts import Cast, CastLike, as_cast, as_floats
 from .host import host_cast, seed_for
 from .primitives import data_of, on_gradient
@@ -30,6 +31,8 @@ def quantize_forward(x: Any, fmt: CastLike, *, key: Any = None, **mode: Any) -> 
     >>> [float(y) for y in jax.value_and_grad(quantize_forward)(1.1, "e4m3")]
     [1.125, 1.0]
     """
+    if isinstance(x, ScaledArray):
+        return ScaledArray(quantize_forward(x.data, fmt, key=key, **mode), x.scale)
     return host_cast(*_prepare(x, fmt, key, mode))
 
 
@@ -39,6 +42,8 @@ def quantize_backward(x: Any, fmt: CastLike, *, key: Any = None, **mode: Any) ->
     >>> float(jax.grad(lambda x: 1.1 * quantize_backward(x, "e4m3"))(2.0))
     1.125
     """
+    if isinstance(x, ScaledArray):
+        return ScaledArray(quantize_backward(x.data, fmt, key=key, **mode), x.scale)
     cast, x, seed = _prepare(x, fmt, key, mode)
     return on_gradient(partial(host_cast, cast), x, seed)
 
@@ -49,6 +54,8 @@ def downcast_sat_ftz(x: Any, exp_min: int, exp_max: int, sig_bits: int) -> Any:
     >>> jax.vmap(jax.grad(lambda x: downcast_sat_ftz(x, -11, 4, 3)))(jnp.array([1.1, 30, 31]))
     Array([1. , 0.5, 0. ], dtype=float32)
     """
+    if isinstance(x, ScaledArray):
+        return ScaledArray(downcast_sat_ftz(x.data, exp_min, exp_max, sig_bits), x.scale)
     x = jnp.asarray(x)
     if x.dtype != jnp.float16:
         check_dtype(x.dtype)

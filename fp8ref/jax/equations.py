@@ -42,6 +42,9 @@ _NAMES: dict[Callable[..., Any], str] = {
         reduce_max reduce_min argmax argmin cumsum cummax cummin optimization_barrier
         reduce_window_sum reduce_window_max reduce_window_min""",
     rules.on_both: "integer_pow square sqrt rsqrt cbrt stop_gradient",
+    rules.power: "pow",
+    rules.on_wide_values: """log1p expm1 tanh logistic erf erfc erf_inv sin cos tan asin acos atan
+        atan2 sinh cosh asinh acosh atanh lgamma digamma floor ceil round rem cumlogsumexp""",
     rules.exp: "exp exp2",
     rules.log: "log",
     rules.sign: "sign",
@@ -71,7 +74,9 @@ def bind(equation: JaxprEqn, *arrays: Any) -> Any:
 
 
 def apply(equation: JaxprEqn, operands: list[Operand]) -> list[Operand]:
-    if equation.primitive in MARKS:
+    if equation.primitive in (data_p, scale_p) and not isinstance(operands[0], ScaledArray):
+        results = bind(equation, plain(operands[0]))
+    elif equation.primitive in MARKS:
         results = _act_on_mark(equation, promote(operands[0])[0], *operands[1:])
     elif any(isinstance(x, ScaledArray) for x in operands):
         results = _propagate(equation, operands)
@@ -124,6 +129,8 @@ def _rule_for(equation: JaxprEqn, floats: list[Operand]) -> Callable[..., Any]:
         fills = 0 < abs(params.get("fill_value") or 0) < np.inf
         if leaves_floats or fills or len(floats) > 1:
             return rules.on_values
+    if rule is rules.power and len(floats) == 1:
+        return rules.on_wide_values
     if rule in (rules.dot, rules.multiply) and len(floats) == 1:  # the other holds integers
         return rules.keep
     if rule is rules.dot:

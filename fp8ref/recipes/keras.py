@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..codec.dtypes import FLOAT32, FLOAT64, DType, native
+from ..codec.dtypes import FLOAT32, FLOAT64, FORMAT_OF, DType, native
 from ..codec.operands import Array
 from ..codec.resolve import result_format, value_dtype
 from ..formats import FormatLike
@@ -27,6 +27,17 @@ __all__ = [
 def _tensor(x: ArrayLike) -> Array:
     """Keras takes Python's numbers as float32."""
     return as_floats(x) if hasattr(x, "dtype") else in_type(x, FLOAT32)
+
+
+def _is_typed_float(x: object) -> bool:
+    return hasattr(x, "dtype") and native(x.dtype) in FORMAT_OF
+
+
+def _common_type(*dtypes: DType) -> DType:
+    """The one that Keras promotes floats to."""
+    if len(distinct := {*map(native, dtypes)}) == 1:
+        return distinct.pop()
+    return FLOAT64 if FLOAT64 in distinct else FLOAT32
 
 
 def _check_range(value_range: tuple[float, float], dtype: DType) -> None:
@@ -141,9 +152,11 @@ def compute_float8_scale(
     >>> compute_float8_scale(896, 1, 448, margin=1)
     np.float32(4.0)
     """
-    largest = _tensor(amax)
-    own = native(largest.dtype)
-    return keras_scale(largest, in_type(scale, own), in_type(dtype_max, own), margin)
+    typed = [_tensor(amax), *(x for x in (scale, dtype_max) if _is_typed_float(x))]
+    common = _common_type(*(np.asarray(x).dtype for x in typed))
+    return keras_scale(
+        in_type(amax, common), in_type(scale, common), in_type(dtype_max, common), margin
+    )
 
 
 def compute_float8_amax_history(x: ArrayLike, amax_history: ArrayLike) -> Array:
@@ -164,6 +177,5 @@ def quantize_and_dequantize(
     [0.3125, 896.0]
     """
     x, compute = _tensor(inputs), value_dtype(compute_dtype)
-    if x.dtype != compute:  # the quotient has the type that Keras promotes both to
-        x = in_type(x, FLOAT64 if 8 in (x.itemsize, compute.itemsize) else FLOAT32)
+    x = in_type(x, _common_type(x.dtype, compute))  # which the quotient then has
     return through_format(x, np.asarray(scale), result_format(quantized_dtype), compute)

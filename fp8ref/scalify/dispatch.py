@@ -34,11 +34,16 @@ REARRANGEMENTS = """reshape ravel transpose matrix_transpose swapaxes moveaxis s
     array_split copy sort argsort argmax argmin shape ndim size"""
 JOINS = "concatenate stack hstack vstack"
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.divide)
+# Their results depend on the type of their arguments, and not only on the values.
+_TYPE_BOUND = (np.nextafter, np.spacing, np.nan_to_num, np.result_type, np.can_cast, np.astype)
+_WIDENING = (np.sum, np.mean, np.prod, np.cumsum, np.var, np.std)  # to their `dtype`
 _signature = cache(signature)
 
 
 def call(function: Function, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Applies the function's rule if that covers these arguments, and otherwise uses values."""
+    if function in _WIDENING and keywords.get("dtype") is not None:
+        return function(args[0].astype(keywords.pop("dtype")), *args[1:], **keywords)
     if function in _HANDLERS and "out" not in keywords:
         handler = _HANDLERS[function]
         try:
@@ -66,7 +71,8 @@ def _on_values(function: Function, *args: Any, **keywords: Any) -> Any:
     scaled = [leaves[place] for place in places]
     if keywords.get("out") is not None:
         return op(*map(values, scaled))
-    return rules.on_values(op, *scaled)
+    typed = function in _TYPE_BOUND or keywords.get("dtype") is not None
+    return (rules.on_values if typed else rules.on_wide_values)(op, *scaled)
 
 
 def _operands(*args: Any) -> list[Any]:
@@ -142,9 +148,13 @@ def _pad(function: Function, x: Any, /, pad_width: Any) -> Any:
 
 
 def _power(function: Function, x: Any, exponent: Any, /) -> Any:
-    if type(exponent) not in (int, float):
+    if not isinstance(exponent, int | float | np.number):
         return _on_values(function, x, exponent)
-    return rules.on_both(lambda part: (widen(part) ** exponent).astype(part.dtype), *_operands(x))
+    return rules.power(_op(function), _operands(x)[0], Filled(np.float64(exponent), (), x.dtype))
+
+
+def _zeros_like(function: Function, x: Any, /) -> Any:
+    return ScaledArray(_op(function)(x.data), np.zeros_like(x.scale))
 
 
 def _reduce(
@@ -213,4 +223,5 @@ _HANDLERS: dict[Function, Function] = {
     np.clip: _clip,
     np.pad: _pad,
     np.power: _power,
+    np.zeros_like: _zeros_like,
 }

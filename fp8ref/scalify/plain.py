@@ -51,7 +51,7 @@ def wide_dtype(*dtypes: DType) -> DType:
 
 def as_type(x: Array, dtype: DType) -> Array:
     """x.astype(dtype), which the core does far sooner between float32 and the narrow floats."""
-    types = {x.dtype, np.dtype(dtype)}
+    types = {x.dtype, dtype := np.dtype(dtype)}
     narrow = FLOAT32 in types and not types.isdisjoint(_NARROW_FLOATS)
     return astype(x, dtype) if narrow and type(x) is np.ndarray and x.ndim else x.astype(dtype)
 

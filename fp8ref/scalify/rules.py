@@ -13,7 +13,19 @@ from . import tree
 from .array import ScaledArray
 from .config import get_scalify_config
 from .operands import Filled, Operand, claim, namespace_of, promote, values
-from .plain import Array, is_float, namespace, over, ratio, times, wide_dtype
+from .plain import (
+    Array,
+    DType,
+    as_type,
+    finfo,
+    is_float,
+    namespace,
+    over,
+    ratio,
+    times,
+    wide_dtype,
+    widen,
+)
 from .pow2 import pow2_round
 
 Op: TypeAlias = Callable[..., Any]
@@ -66,7 +78,14 @@ def extremum(op: Op, x: Operand, y: Operand) -> Any:
     scaled = promote(x, y)
     for bound, other in zip((x, y), reversed(scaled), strict=True):
         if isinstance(bound, Filled) and bound.is_constant and abs(bound.value) in (0, np.inf):
-            return ScaledArray(op(*(each.data for each in scaled)), other.scale)
+            # Widened, since the data's type may have no Inf.
+            sides = (
+                values(z, wide_dtype(z.dtype), namespace(other.data))
+                if z is bound
+                else widen(other.data)
+                for z in (x, y)
+            )
+            return ScaledArray(as_type(op(*sides), other.dtype), other.scale)
     return merge(op, x, y)
 
 
@@ -126,6 +145,13 @@ def is_finite(op: Op, x: ScaledArray) -> Array:
     return op(x.data) & op(x.scale)
 
 
+def power(op: Op, x: Operand, exponent: Operand) -> Any:
+    if not (isinstance(exponent, Filled) and exponent.is_constant and isinstance(x, ScaledArray)):
+        return on_wide_values(op, x, exponent)
+    constant = float(exponent.value)
+    return on_both(lambda part: as_type(widen(part) ** constant, part.dtype), x)
+
+
 def compare(op: Op, *operands: Operand) -> Array:
     dtype, xp = wide_dtype(*(x.dtype for x in operands)), namespace_of(*operands)
     return op(*(values(x, dtype, xp) for x in operands))
@@ -135,3 +161,30 @@ def on_values(op: Op, *operands: Operand) -> Any:
     """For every op that has no better rule."""
     xp = namespace_of(*operands)
     return _under(_unit_scale(*operands), op(*(values(x, xp=xp) for x in operands)))
+
+
+def on_wide_values(op: Op, *operands: Operand) -> Any:
+    """The same for an op that works in any type, so that values beyond the data's are not lost."""
+    xp, scale, dtype = namespace_of(*operands), _unit_scale(*operands), operands[0].dtype
+    if any(x.dtype != dtype for x in operands):
+        return on_values(op, *operands)
+    wide = wide_dtype(dtype)
+    results = op(*(values(x, wide, xp) for x in operands))
+
+    def narrowed(result: Any) -> Any:
+        if not is_float(result):
+            return result
+        own = result.dtype != wide or wide == dtype  # the op chose its type
+        return ScaledArray(result, scale) if own else _fitted(result, dtype, scale)
+
+    return tree.map(narrowed, results)
+
+
+def _fitted(wide: Array, dtype: DType, unit: Array) -> ScaledArray:
+    """With scale 1 if the largest finite value is normal in the type, and else its power of two."""
+    xp, info = namespace(wide), finfo(dtype)
+    top = xp.max(xp.where(xp.isfinite(wide), abs(wide), 0), initial=0)
+    fits = (top >= widen(info.smallest_normal)) & (top <= widen(info.max))
+    power = pow2_round(top).astype(unit.dtype)
+    scale = xp.where(fits | (power == 0) | ~xp.isfinite(power), unit, power)
+    return ScaledArray(as_type(wide / scale.astype(wide.dtype), dtype), scale)

@@ -5,34 +5,30 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.utils.module_tracker import ModuleTracker
 
 from ..formats import FormatLike
 from ..training import delayed
 from . import operators
 from .casts import cast_name, cast_value
+from .repeats import LastCall
 
 _BF16 = cast_name("bf16")
-_AUTOGRAD = ModuleTracker()  # only asked whether a backward pass is running
-
-
-def _step(x: Tensor, scale: Tensor, history: Tensor, name: str, update: bool) -> Any:
-    results = operators.scaled_cast(x, scale, name)
-    if update:
-        new_scale, new_history = operators.advance(x, scale, history, name)
-        scale.copy_(new_scale)
-        history.copy_(new_history)
-    return results
 
 
 class _Forward(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, *step: Any) -> Any:
-        return _step(x, *step)
+        scale, history, last, name, on_gradient, training = step
+        if not training:
+            return operators.scaled_cast(x, scale, name)
+        results, *state = operators.delayed_step(x, scale, history, last, name, on_gradient)
+        for buffer, new in zip((scale, history, last), state, strict=True):
+            buffer.copy_(new)
+        return results
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        return gradient, None, None, None, None
+        return gradient, *[None] * 6
 
 
 class _Backward(torch.autograd.Function):
@@ -43,7 +39,7 @@ class _Backward(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
-        return _step(gradient.detach(), *ctx.step), None, None, None, None
+        return _Forward.apply(gradient, *ctx.step), *[None] * 6
 
 
 class DelayedScaling(nn.Module):
@@ -58,7 +54,7 @@ class DelayedScaling(nn.Module):
 
     scale: Tensor
     amax_history: Tensor
-    last_scale: Tensor
+    last_call: Tensor
 
     def __init__(self, fmt: FormatLike = "e4m3", *, backward: bool = False, **keywords: Any):
         super().__init__()
@@ -67,7 +63,13 @@ class DelayedScaling(nn.Module):
         self._name = operators.registered(self.rule)
         for key, value in first.state_dict().items():
             self.register_buffer(key, torch.tensor(value))
-        self.register_buffer("last_scale", self.scale.clone(), persistent=False)
+        self.register_buffer("last_call", torch.tensor(LastCall(), dtype=torch.float32), False)
+        self._first_scale = float(first.scale)
+
+    def reset_parameters(self) -> None:
+        self.scale.fill_(self._first_scale)
+        self.amax_history.zero_()
+        self.last_call.zero_()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -87,13 +89,8 @@ class DelayedScaling(nn.Module):
 
     def forward(self, x: Tensor) -> Any:
         direction: Any = _Backward if self.backward else _Forward
-        scale, update = self.scale, self.training
-        if update and not self.backward and not torch.compiler.is_compiling():
-            if _AUTOGRAD.is_bw:
-                scale, update = self.last_scale, False  # a checkpoint is repeating the last call
-            else:
-                self.last_scale.copy_(scale)
-        return direction.apply(x, scale, self.amax_history, self._name, update)
+        state = self.scale, self.amax_history, self.last_call
+        return direction.apply(x, *state, self._name, self.backward, self.training)
 
 
 class DelayedScalingLinear(nn.Linear):
@@ -124,6 +121,12 @@ class DelayedScalingLinear(nn.Linear):
         self.kernel = DelayedScaling(fwd_format, rule=rule, **keywords)
         self.outputs_grad = DelayedScaling(bwd_format, backward=True, rule=rule, **keywords)
         self.to(self.weight.device)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for quantizer in self.children():
+            assert isinstance(quantizer, DelayedScaling)
+            quantizer.reset_parameters()
 
     def forward(self, input: Tensor) -> Any:
         product = self.outputs_grad(

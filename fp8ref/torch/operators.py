@@ -5,10 +5,14 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.module_tracker import ModuleTracker
 
 from ..codec.operands import Array
 from ..codec.tensors import from_torch, to_torch
+from ..training.delayed import amax_of
+from .repeats import LastCall
 
+_AUTOGRAD = ModuleTracker()  # only asked whether a backward pass is running
 _LIBRARY = torch.library.Library("fp8ref", "DEF")
 # An operator takes no objects, so a Cast or a ScaleRule goes by its repr, which says all about it.
 _REGISTERED: dict[str, Any] = {}
@@ -42,9 +46,26 @@ def _scaled_cast(x: Tensor, scale: Tensor, name: str) -> Tensor:
     return _placed_like(x, _REGISTERED[name].quantize(from_torch(x), from_torch(scale)))
 
 
-def _advance(x: Tensor, scale: Tensor, history: Tensor, name: str) -> tuple[Tensor, Tensor]:
-    new_scale, new_history = _REGISTERED[name].advance(*map(from_torch, (x, scale, history)))
-    return _placed_like(scale, np.array(new_scale)), _placed_like(history, new_history)
+def _delayed_step(
+    x: Tensor, scale: Tensor, history: Tensor, last: Tensor, name: str, on_gradient: bool
+) -> tuple[Tensor, ...]:
+    """The results and the next state. Compiled or not, this sees when a checkpoint repeats it."""
+    rule, (values, used, amaxes, record) = (
+        _REGISTERED[name],
+        map(from_torch, (x, scale, history, last)),
+    )
+    amax, call = amax_of(values), LastCall(*record.tolist())
+    if _AUTOGRAD.is_bw and not on_gradient:
+        state, call = (used, amaxes), call.repeated(float(amax))
+    else:
+        state = rule.advance(amax, used, amaxes)
+        call = call.followed_by(float(used), float(amax))
+    results = (
+        rule.quantize(values, np.float32(call.scale)),
+        *map(np.array, state),
+        np.array(call, np.float32),
+    )
+    return tuple(map(_placed_like, (x, scale, history, last), results))
 
 
 def _define(schema: str, function: Any, shapes: Any, *tags: torch.Tag) -> Any:
@@ -66,8 +87,9 @@ scaled_cast = _define(
     _scaled_cast,
     lambda x, scale, name: torch.empty_like(x),
 )
-advance = _define(
-    "advance(Tensor x, Tensor scale, Tensor history, str name) -> (Tensor, Tensor)",
-    _advance,
-    lambda x, scale, history, name: (torch.empty_like(scale), torch.empty_like(history)),
+delayed_step = _define(
+    "delayed_step(Tensor x, Tensor scale, Tensor history, Tensor last, str name, bool on_gradient)"
+    " -> (Tensor, Tensor, Tensor, Tensor)",
+    _delayed_step,
+    lambda *arguments: tuple(map(torch.empty_like, arguments[:4])),
 )

@@ -22,9 +22,12 @@ from .operators import registered
 
 M = TypeVar("M", bound=nn.Module)
 
+_PRODUCTS = (torch.matmul, Tensor.matmul, Tensor.__matmul__)
 # Each function's kind, and its operands: a name, and whether the sum runs over its last axis but
 # one. Block scales lie along the axis that is summed over.
 _QUANTISED: dict[Any, tuple[str, dict[int, tuple[str, bool]]]] = {
+    **dict.fromkeys(_PRODUCTS, ("linear", {0: ("input", False), 1: ("other", True)})),
+    torch._grouped_mm: ("linear", {0: ("input", False), 1: ("mat2", True)}),  # a mixture's experts
     functional.linear: ("linear", {0: ("input", False), 1: ("weight", False)}),
     torch.addmm: ("linear", {1: ("mat1", False), 2: ("mat2", True)}),
     functional.scaled_dot_product_attention: (
@@ -75,7 +78,7 @@ class _Simulated:
             _running.forward = outer
 
     def _operand(self, x: Tensor, transposed: bool) -> Tensor:
-        if transposed and self.scaled:
+        if transposed and self.scaled and x.ndim > 1:
             return cast_value(x.mT, self.fwd_name).mT
         return cast_value(x, self.fwd_name)
 
@@ -96,7 +99,11 @@ class _Interceptor(TorchFunctionMode):
         kwargs, forward = kwargs or {}, _running.forward
         if func is functional.multi_head_attention_forward:
             return self._look_inside(func, types, args, kwargs)
-        if forward is None or func not in _QUANTISED or _is_plain_product(func, args, kwargs):
+        if (
+            forward is None
+            or func not in _QUANTISED
+            or _is_plain_product(forward.module, func, args, kwargs)
+        ):
             return func(*args, **kwargs)
         if not torch.compiler.is_compiling():
             _refuse_bare_checkpoint()
@@ -108,11 +115,17 @@ class _Interceptor(TorchFunctionMode):
             return torch.overrides.redispatch_function(func, types, args, kwargs)
 
 
-def _is_plain_product(func: Any, args: Any, kwargs: Any) -> bool:
-    """addmm is a linear layer only if it multiplies by a parameter, as GPT-2's does."""
+def _is_plain_product(module: nn.Module, func: Any, args: Any, kwargs: Any) -> bool:
+    """`@` is a linear layer only inside one, as in Falcon; addmm only by a weight, as in GPT-2."""
     if func is not torch.addmm:
-        return False
-    return not isinstance(args[2] if len(args) > 2 else kwargs.get("mat2"), nn.Parameter)
+        return func in _PRODUCTS and not isinstance(module, nn.Linear)
+    matrix = args[2] if len(args) > 2 else kwargs.get("mat2")
+    has_weight = isinstance(getattr(module, "weight", None), Tensor)  # perhaps a computed one
+    return not (has_weight or isinstance(matrix, nn.Parameter))
+
+
+def _refuse_replica() -> None:
+    raise TypeError("DataParallel cannot copy a simulated module: use DistributedDataParallel")
 
 
 def _refuse_bare_checkpoint() -> None:
@@ -145,7 +158,9 @@ def simulate_format(module: M, fwd_format: CastLike, bwd_format: CastLike) -> M:
     for part in simulated.modules():
         if isinstance(part, torch.jit.ScriptModule):
             raise TypeError("TorchScript hides its calls: simulate the module that it came from")
-        part.forward = _Simulated(part, fwd, bwd)
+        vars(part).update(
+            forward=_Simulated(part, fwd, bwd), _replicate_for_data_parallel=_refuse_replica
+        )
     return simulated
 
 

@@ -24,6 +24,10 @@ _DEFAULTS = {"tensorflow": (32.0, 1), "keras": (1.0, 1024)}
 _STAND_INS = {"e4m3": "f16,max_value=448", "e5m2": "bf16,max_value=57344"}
 
 
+def amax_of(x: Array) -> Array:
+    return in_type(largest_magnitude(x), FLOAT32)
+
+
 def pushed(history: Array, amax: Any) -> Array:
     """Keras's order: the newest comes first, the oldest second, and the second newest last."""
     if history.ndim != 1 or not history.size:
@@ -57,8 +61,8 @@ class ScaleRule:
         return results if x.itemsize > 2 else astype(results, native(x.dtype), saturate="propagate")
 
     @np.errstate(all="ignore")
-    def advance(self, x: Array, scale: Any, history: Array) -> State:
-        amax, largest = in_type(largest_magnitude(x), FLOAT32), np.float32(self.fmt.max)
+    def advance(self, amax: Array, scale: Any, history: Array) -> State:
+        largest = np.float32(self.fmt.max)
         if self.guard and not np.isfinite(amax):
             amax = np.zeros((), FLOAT32)
         later = pushed(history, amax)
@@ -121,7 +125,8 @@ class DelayedScaling:
         values = as_floats(x)
         results = self.rule.quantize(values, self.scale)
         if update:
-            self.scale, self.amax_history = self.rule.advance(values, self.scale, self.amax_history)
+            state = self.rule.advance(amax_of(values), self.scale, self.amax_history)
+            self.scale, self.amax_history = state
         return results
 
     def state_dict(self) -> dict[str, Array]:

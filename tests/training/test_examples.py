@@ -1,5 +1,6 @@
 import gzip
 import re
+import runpy
 import subprocess
 import sys
 
@@ -35,3 +36,11 @@ def test_a_missing_framework_names_its_extra(framework):
 import fp8ref.recipes.aqt, fp8ref.recipes.keras, fp8ref.recipes.unit_scaling, fp8ref.scalify
 import fp8ref.{framework}"""
     assert f'pip install ".[{framework}]"' in python("-c", program).stderr
+
+
+def test_the_delayed_example_quantises(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(ROOT / "examples" / "mnist")
+    model = runpy.run_path(ROOT / "examples" / "mnist" / "delayed_scaling.py")["fp8_perceptron"]()
+    elements = model(torch.rand(9, 784) * 9) / 32  # the first scale
+    assert elements.any() and torch.equal(elements.to(torch.float8_e4m3fn).float(), elements)

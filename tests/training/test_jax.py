@@ -289,3 +289,13 @@ def test_mnist_example():
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     single, half = map(float, re.findall(r"([\d.]+)%", printed))
     assert single > 88 and half > single - 1.5
+
+
+def test_a_lone_plain_value_has_the_gradient_of_any_other():
+    gradient = fj.scalify(jax.grad(lambda a: fj.downcast_sat_ftz(a, -11, 4, 3).sum()))
+    assert gradient(jnp.full(1, 1000.0)).tolist() == [0]
+
+
+def test_a_scaled_array_keeps_its_scale_outside_the_transform():
+    y = fj.quantize_forward(ScaledArray(jnp.float16([1.1]), 2**-20), "e4m3")
+    assert (y.data.tolist(), float(y.scale)) == ([1.125], 2**-20)

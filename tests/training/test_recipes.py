@@ -260,3 +260,15 @@ def test_a_cast_keeps_type_and_nan():
         fp.Cast("e4m3")(np.int32([1]))
     with pytest.raises(TypeError, match="unknown mode keyword"):
         fp.Cast("mxfp4", ronding="stochastic")
+
+
+def test_aqt_saturates_a_narrow_integer_type():
+    ops = QuantOps.create_positive(bounds=3.0, prec=8)
+    assert ops.to_quantized(np.float32([1, 2, np.nan]), dtype=np.int8).tolist() == [85, 127, 0]
+    ops = QuantOps.create_symmetric(bounds=3.0, prec=12)
+    assert ops.to_quantized(np.float32([-3, 3]), dtype=np.int8).tolist() == [-128, 127]
+
+
+def test_keras_scale_is_worked_out_in_the_promoted_type():
+    scale = keras.compute_float8_scale(np.float16([0.5]), np.float32(1), np.float32(57344))
+    assert scale.dtype == np.float32 and scale == 1 / np.float32(114688)

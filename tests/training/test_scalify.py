@@ -328,3 +328,33 @@ import fp8ref.jax
 """
     errors = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
     assert 'pip install ".[jax]"' in errors
+
+
+@pytest.mark.parametrize("scale", [2.0**-30, 2.0**20])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda xp, x: x**0.5,
+        lambda xp, x: x**2.0,
+        lambda xp, x: x ** np.int64(2),
+        lambda xp, x: x + xp.zeros_like(x),
+        lambda xp, x: xp.pad(x, 1, mode="constant"),
+        lambda xp, x: x.sum(dtype=np.float32),
+        lambda xp, x: x.mean(dtype=np.float32),
+        lambda xp, x: xp.einsum("i,i", x, x),
+        lambda xp, x: xp.linalg.norm(x),
+        lambda xp, x: xp.log1p(x),
+        lambda xp, x: xp.tanh(x),
+    ],
+)
+def test_values_beyond_the_datas_range_survive_any_spelling(library, function, scale):
+    x = ScaledArray(library.array(np.float16([1, 2])), scale)
+    got = library.scalify(partial(function, library.xp))(x)
+    np.testing.assert_allclose(
+        sc.asarray(got, np.float32), function(np, np.array([1, 2]) * scale), 2e-3
+    )
+
+
+def test_a_bound_of_inf_suits_data_without_one():
+    x = ScaledArray(np.array([1, -2], ml_dtypes.float8_e4m3fn), 4)
+    assert sc.asarray(np.maximum(x, -np.inf), np.float32).tolist() == [4, -8]

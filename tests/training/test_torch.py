@@ -1,6 +1,7 @@
 import copy
 import inspect
 import io
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -204,8 +205,57 @@ def test_activation_checkpointing_changes_nothing(reentrant, kind):
         for step in range(4):
             x = (torch.randn(5, 8) * 2**step).requires_grad_()
             trained(x, saving).square().sum().backward()
-        results.append([x.grad, trained.layers[2].weight.grad, *trained.buffers()])
+        results.append([x.grad, trained.layers[2].weight.grad, *trained.state_dict().values()])
     assert all_equal(*results)
+
+
+def checkpointed(layer):
+    return lambda x: torch.utils.checkpoint.checkpoint(layer, x, use_reentrant=False)
+
+
+def weight_gradients(layer, call):
+    """Over steps whose inputs grow, so that a wrong scale clips them."""
+    gradients = []
+    for x in (1.0, 96.0, 5.0, 700.0):
+        gradients += torch.autograd.grad(call(torch.tensor([x])).sum(), layer.weight)
+    return [*gradients, *layer.state_dict().values()]
+
+
+@pytest.mark.parametrize("inputs", [(96.0, 1.0), (1.0, 1.0)])
+def test_a_checkpoint_cannot_silently_repeat_an_earlier_call(inputs):
+    call = checkpointed(ft.DelayedScalingLinear(1, 1, bias=False, rule="tensorflow"))
+    with pytest.raises(RuntimeError, match="only the last call"):
+        sum(call(torch.tensor([x])) for x in inputs).backward()
+
+
+def test_a_delayed_gradient_can_be_differentiated_again():
+    x = torch.tensor([3.0], requires_grad=True)
+    y = ft.DelayedScaling("e5m2", backward=True, scale=1).eval()(x) ** 2
+    (slope,) = torch.autograd.grad(y, x, create_graph=True)
+    assert (slope.item(), torch.autograd.grad(slope, x)[0].item()) == (6, 2)
+
+
+def test_a_delayed_layer_can_start_on_the_meta_device():
+    layer = ft.DelayedScalingLinear(2, 2, device="meta").to_empty(device="cpu")
+    for buffer in layer.buffers():
+        buffer.fill_(7)
+    layer.reset_parameters()
+    assert layer.kernel.scale == 1 and not layer.kernel.amax_history.any()
+
+
+def test_addmm_by_a_computed_weight_is_a_linear_layer():
+    class Conv1D(nn.Module):
+        weight = property(lambda self: torch.full([1, 1], 0.3))
+
+        def forward(self, x):
+            return torch.addmm(torch.zeros(1), x, self.weight)
+
+    assert ft.simulate_format(Conv1D(), "e4m3", "e5m2")(torch.ones(1, 1)) == 0.3125
+
+
+def test_a_replica_is_refused():
+    with pytest.raises(TypeError, match="DistributedDataParallel"):
+        ft.simulate_fp8(nn.Linear(1, 1))._replicate_for_data_parallel()
 
 
 def test_an_error_leaves_other_modules_unquantised():
@@ -216,12 +266,13 @@ def test_an_error_leaves_other_modules_unquantised():
     assert torch.equal(layer(x), before)
 
 
-def test_copies_and_pickles_are_their_own():
+def test_copies_and_pickles_are_their_own(monkeypatch):
     simulated, x = ft.simulate_format(nn.Linear(8, 4, bias=False), "e4m3", "e5m2"), torch.randn(8)
     torch.save(simulated, file := io.BytesIO())
     expected, duplicate = simulated(x), copy.deepcopy(simulated)
     nn.init.zeros_(simulated.weight)
     assert torch.equal(duplicate(x), expected)
+    monkeypatch.setattr(ft.operators, "_REGISTERED", {})  # as in another process
     assert torch.equal(torch.load(io.BytesIO(file.getvalue()), weights_only=False)(x), expected)
 
 
@@ -312,6 +363,14 @@ class TestCompiled:
         compiled = torch.compile(simulated, backend="aot_eager")
         torch.testing.assert_close(run(compiled, x), run(simulated, x))
 
+    @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+    @pytest.mark.parametrize("outside", [True, False])
+    def test_the_delayed_layer_in_a_checkpoint(self, backend, outside):
+        layer = ft.DelayedScalingLinear(1, 1, bias=False, rule="tensorflow")
+        twin, compile = copy.deepcopy(layer), partial(torch.compile, backend=backend)
+        call = compile(checkpointed(twin)) if outside else checkpointed(compile(twin))
+        assert all_equal(weight_gradients(twin, call), weight_gradients(layer, layer))
+
     def test_the_delayed_layer(self):
         layer = ft.DelayedScalingLinear(8, 4, history=2)
         compiled = torch.compile(copy.deepcopy(layer), fullgraph=True)
@@ -322,10 +381,13 @@ class TestCompiled:
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("family", "linears"), [("llama", 7), ("gpt2", 4)])
+@pytest.mark.parametrize(
+    ("family", "linears"), [("llama", 7), ("gpt2", 4), ("falcon", 4), ("mixtral", 6)]
+)
 def test_a_hugging_face_transformer(family, linears):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"num_key_value_heads": 2} if family == "mixtral" else {}
     config = transformers.AutoConfig.for_model(family, intermediate_size=64, **sizes)
     model = transformers.AutoModelForCausalLM.from_config(config).eval()
     simulated, tokens = ft.simulate_fp8(model), torch.randint(1000, (2, 9))

@@ -48,7 +48,12 @@ def _signed_limit(prec: int, half_shift: bool) -> float:
 
 
 def _narrowed(x: Array, dtype: DType) -> Array:
-    return x.astype(dtype) if dtype.kind in "iu" else in_type(x, dtype)
+    """Into integers it saturates, and NaN gives 0, as in XLA."""
+    if dtype.kind not in "iu":
+        return in_type(x, dtype)
+    limits = np.iinfo(dtype)
+    top = round(limits.max, FLOAT32, rounding="toward_zero")
+    return np.asarray(np.nan_to_num(x, nan=0).clip(limits.min, float(top)).astype(dtype))
 
 
 class QuantOps:
@@ -204,7 +209,7 @@ class QuantOps:
         if dtype.kind in "iu":
             if self.half_shift:
                 raise TypeError(f"half_shift gives halves, which {dtype} cannot hold")
-            return np.floor(scaled + 0.5).astype(dtype)
+            return _narrowed(np.floor(scaled + 0.5), dtype)
         clipped = widened(in_type(scaled, dtype))
         if self.half_shift:
             return in_type(np.floor(clipped, clipped) + 0.5, dtype)
