@@ -4,14 +4,13 @@ from .format import F32, F64, SPECIALS, Format, FormatLike, get_format, named_fo
 from .modes import (
     DEFAULT_RANDOM_BITS,
     DETERMINISTIC,
-    OPERANDS,
     ROUNDINGS,
     Flags,
     Mode,
     ModeKeywords,
-    Ordering,
     get_mode,
 )
+from .operations import OPERANDS, Ordering
 from .profiles import PROFILES
 
 __all__ = [

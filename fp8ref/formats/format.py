@@ -1,23 +1,26 @@
 """`Format`: a minifloat's description, and the limits that follow from it."""
 
 import operator
+import sys
 from bisect import bisect_left
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import Any, TypeAlias, cast
 
 import numpy as np
 
 from . import names
+from .typos import suggestion
 
 SPECIALS = ("ieee", "fn", "fnuz", "none", "p3109e", "p3109f")
+_BOTH_ZEROS = ("ieee", "fn", "none")  # the others keep NaN in the place of -0
 
 
 def as_integer(name: str, value: Any) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
+        raise TypeError(f"{name} must be an integer, not {value!r:.80}")
     return operator.index(value)
 
 
@@ -26,7 +29,24 @@ def as_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
     wanted = value.lower() if isinstance(value, str) else value
     if isinstance(wanted, str | int | np.bool_) and wanted in choices:
         return choices[choices.index(wanted)]
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.80}")
+
+
+def _as_field(name: str, value: Any) -> int:
+    """Later messages quote the number, and Python refuses to print a vast one."""
+    if (bits := (integer := as_integer(name, value)).bit_length()) > 64:
+        raise ValueError(f"{name} is far out of range: it is a {bits}-bit number")
+    return integer
+
+
+def _as_real(name: str, value: Any) -> Any:
+    """A number that compares exactly with a float."""
+    if isinstance(value, np.generic):
+        if np.can_cast(value.dtype, np.longdouble) and value.dtype != bool:
+            return value.item()
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        return value
+    raise TypeError(f"{name} must be a float or an integer, not {value!r:.80}")
 
 
 @dataclass(frozen=True, init=False)
@@ -64,14 +84,14 @@ class Format:
         max_value: float | None = None,
     ) -> None:
         fields = vars(self)  # frozen, so ordinary assignment would be refused
-        fields["exponent_bits"] = as_integer("exponent_bits", exponent_bits)
-        fields["mantissa_bits"] = as_integer("mantissa_bits", mantissa_bits)
+        fields["exponent_bits"] = _as_field("exponent_bits", exponent_bits)
+        fields["mantissa_bits"] = _as_field("mantissa_bits", mantissa_bits)
         fields["specials"] = as_choice("specials", specials, SPECIALS)
         for name, value in (("signed", signed), ("subnormals", subnormals), ("zero", zero)):
             fields[name] = as_choice(name, value, (False, True))
         self._check_shape()
         default = names.default_bias(self.exponent_bits, self.specials)
-        fields["bias"] = default if bias is None else as_integer("bias", bias)
+        fields["bias"] = default if bias is None else _as_field("bias", bias)
         self._check_range()
         fields["max_value"] = self._checked_max(max_value)
         if self.bits > 32 and self._fields not in names.NAMES_OF:
@@ -84,7 +104,7 @@ class Format:
             raise ValueError(f"a format has 2 to 32 bits, not {self.bits}")
         if self.specials == "fnuz" and not self.signed:
             raise ValueError("specials='fnuz' keeps NaN in the sign bit; unsigned, use 'fn'")
-        if not self.zero and (self.subnormals or self.specials not in ("ieee", "fn", "none")):
+        if not self.zero and (self.subnormals or self.specials not in _BOTH_ZEROS):
             raise ValueError(
                 "zero=False needs subnormals=False, and specials 'ieee', 'fn' or 'none'"
             )
@@ -104,15 +124,11 @@ class Format:
     def _checked_max(self, value: float | None) -> float | None:
         if value is None:
             return None
-        if not isinstance(value, Real):
-            raise TypeError(f"max_value must be a number, not {value!r}")
-        code = self._code_at_least(float(value))
-        if self.magnitude(code) != float(value):
-            raise ValueError(
-                f"max_value must be a positive value of the format, such as "
-                f"{float(self.magnitude(code))}, not {value!r}"
-            )
-        return None if code == self.top_code else float(value)
+        number = _as_real("max_value", value)
+        code = self._code_at_least(float(min(max(number, 0), sys.float_info.max)))
+        if (own := float(self.magnitude(code))) != number:
+            raise ValueError(f"max_value must be a positive value of the format, such as {own}")
+        return None if code == self.top_code else own
 
     def _code_at_least(self, value: float) -> int:
         codes = range(self._smallest_code, self.top_code)
@@ -170,7 +186,7 @@ class Format:
 
     @property
     def has_negative_zero(self) -> bool:
-        return self.signed and self.zero and self.specials in ("ieee", "fn", "none")
+        return self.signed and self.zero and self.specials in _BOTH_ZEROS
 
     @property
     def _ones(self) -> int:
@@ -254,7 +270,7 @@ class Format:
 FormatLike: TypeAlias = Format | str | np.dtype[Any] | type
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _parse(text: str) -> Format:
     return Format(**names.parse(text)._asdict())
 
@@ -271,7 +287,11 @@ def get_format(spec: FormatLike) -> Format:
         return _parse(spec)
     if isinstance(spec, np.dtype | type):
         return _parse(np.dtype(spec).name)
-    raise TypeError(f"a format is a name such as 'e4m3', a dtype or a Format, not {spec!r}")
+    shown = f"{spec!r:.80}"
+    hint = suggestion(shown.removeprefix("torch."), names.BY_NAME)
+    raise TypeError(
+        f"a format is a name such as 'e4m3', a NumPy dtype or a Format, not {shown}{hint}"
+    )
 
 
 def named_formats() -> list[Format]:

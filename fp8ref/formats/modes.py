@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from .format import Format, as_choice, as_integer
 from .profiles import PROFILES
+from .typos import suggestion
 
 DETERMINISTIC = (
     "nearest_even",
@@ -19,18 +20,6 @@ DETERMINISTIC = (
 ROUNDINGS = (*DETERMINISTIC, "stochastic_a", "stochastic_b", "stochastic_c")
 
 DEFAULT_RANDOM_BITS = 16  # where they come from a seed
-# The arithmetic operations, in the order of fp8ref.h, and how many operands each takes.
-OPERANDS = {
-    "add": 2,
-    "subtract": 2,
-    "multiply": 2,
-    "divide": 2,
-    "sqrt": 1,
-    "fma": 3,
-    "minimum": 2,
-    "maximum": 2,
-    "compare": 2,
-}
 
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "rounding": (*ROUNDINGS, "stochastic"),
@@ -38,6 +27,16 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "flush": (False, "before", "after"),
     "flush_inputs": (False, True),
     "tininess": ("before", "after"),
+}
+# Other libraries' words for our keywords, which no likeness of spelling would find.
+_SYNONYMS = {
+    "mode": "rounding",
+    "rnd": "rounding",
+    "round": "rounding",
+    "sat": "saturate",
+    "seed": "rng",
+    "srbits": "random",
+    "srnumbits": "random_bits",
 }
 
 
@@ -53,19 +52,6 @@ class Flags(enum.IntFlag):
     OVERFLOW = 4
     DIVIDE_BY_ZERO = 8
     INVALID = 16
-
-
-class Ordering(enum.IntEnum):
-    """What `compare` gives.
-
-    >>> Ordering(3).name
-    'UNORDERED'
-    """
-
-    LESS = 0
-    EQUAL = 1
-    GREATER = 2
-    UNORDERED = 3
 
 
 class ModeKeywords(TypedDict, total=False):
@@ -133,7 +119,9 @@ def get_mode(fmt: Format, /, **keywords: Any) -> Mode:
     """The mode for results in `fmt`: its defaults, then the profile, then the other keywords."""
     known = ModeKeywords.__annotations__
     if unknown := keywords.keys() - known.keys():
-        raise TypeError(f"unknown mode keyword {min(unknown)!r}: choose from {', '.join(known)}")
+        word = min(unknown)
+        hint = suggestion(_SYNONYMS.get(word, word), {*known, *_SYNONYMS.values()} - {word})
+        raise TypeError(f"unknown mode keyword {word!r}{hint}: choose from {', '.join(known)}")
     given = {key: value for key, value in keywords.items() if value is not None}
 
     is_e8m0 = (fmt.bits, fmt.exponent_bits, fmt.zero) == (8, 8, False)

@@ -3,6 +3,10 @@
 import re
 from typing import Any, NamedTuple
 
+from .typos import suggestion
+
+_LONGEST_TEXT = 256  # over twice the longest that `spell` gives
+
 
 class Fields(NamedTuple):
     """The arguments of `Format`."""
@@ -40,9 +44,11 @@ CATALOGUE: dict[tuple[str, ...], Fields] = {
     ("f32", "float32", "binary32", "fp32", "single"): Fields(8, 23, 127),
     ("f64", "float64", "binary64", "fp64", "double"): Fields(11, 52, 1023),
 }
-_BY_NAME = {name: fields for names, fields in CATALOGUE.items() for name in names}
+BY_NAME = {name: fields for names, fields in CATALOGUE.items() for name in names}
 NAMES_OF = {fields: names for names, fields in CATALOGUE.items()}
 
+# No leading zero: "e04m3" would slip past the catalogue, and be another format than "e4m3".
+_WIDTH = "(0|[1-9][0-9]?)"
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _OPTIONS: dict[str, Any] = {
     "bias": int,
@@ -71,20 +77,30 @@ def _p3109(bits: int, precision: int, signed: bool, domain: str) -> Fields:
 
 
 def _named(name: str) -> Fields:
-    if name in _BY_NAME:
-        return _BY_NAME[name]
-    if match := re.fullmatch(r"e(\d\d?)m(\d\d?)", name):
+    if name in BY_NAME:
+        return BY_NAME[name]
+    if match := re.fullmatch(f"e{_WIDTH}m{_WIDTH}", name):
         return Fields(int(match[1]), int(match[2]), default_bias(int(match[1]), "ieee"))
-    if match := re.fullmatch(r"binary(\d\d?)p(\d\d?)([su])([ef])", name):
+    if match := re.fullmatch(f"binary{_WIDTH}p{_WIDTH}([su])([ef])", name):
         return _p3109(int(match[1]), int(match[2]), match[3] == "s", match[4])
+    if name.startswith(("mx", "nv")):
+        raise ValueError(f"unknown format {name!r}: MX and NVFP4 name schemes, for quantize")
+    # A bare width is no slip of the keys: fp4 does not mean fp64.
+    hint = "" if re.fullmatch("(f|fp|float)[0-9]+", name) else suggestion(name, BY_NAME)
     raise ValueError(
-        f"unknown format {name!r}: choose from {', '.join(names[0] for names in CATALOGUE)}; "
+        f"unknown format {name!r}{hint}: "
+        f"choose from {', '.join(names[0] for names in CATALOGUE)}; "
         "an ml_dtypes name such as float8_e4m3fn; a P3109 name such as Binary8p4se; "
         "or eXmY with options, such as e4m3,bias=11,specials=fnuz"
     )
 
 
 def parse(text: str) -> Fields:
+    if len(text) > _LONGEST_TEXT or not text.isascii():
+        raise ValueError(
+            f"a format's text is ASCII, of at most {_LONGEST_TEXT} characters, not {text[:40]!a}"
+            + "..." * (len(text) > 40)
+        )
     name, *options = (part.strip() for part in text.lower().split(","))
     fields = _named(name)
     for option in options:
