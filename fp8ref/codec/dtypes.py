@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -55,7 +55,7 @@ def _survive(codes: Iterable[int], fmt: Format, carrier: Format) -> bool:
     return True
 
 
-@cache
+@lru_cache(maxsize=1024)
 def holds(dtype: DType, fmt: Format) -> bool:
     """Whether the float type has every value of the format."""
     return _survive(_extreme_codes(fmt), fmt, float_format(dtype))

@@ -2,22 +2,20 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from numbers import Integral, Rational
+from fractions import Fraction
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..formats import Format
-from .dtypes import FORMAT_OF, LONGDOUBLE, native
+from .dtypes import FLOAT64, FORMAT_OF, native
 
 Array: TypeAlias = NDArray[Any]
-# A sign, an integer and a power of two; or a code and its format; or a long double.
-ExactParts: TypeAlias = tuple[bool, int, int] | tuple[int, Format] | Array
+# Values to round. NumPy's ArrayLike leaves out the numbers that it would keep as objects.
+Values: TypeAlias = ArrayLike | Fraction | Decimal | Sequence["Values"]
 
-# Any exponent past these overflows or underflows every format alike.
-_DECIMAL_EXPONENT_LIMIT = 400
-_BINARY_EXPONENT_LIMIT = 1 << 20
 _PYTHON_NUMBERS = {bool, int, float}
 
 
@@ -55,20 +53,42 @@ def _scalars(x: Any) -> Any:
     return [*map(_scalars, x)] if _is_nest(x) or isinstance(x, np.ndarray) else x
 
 
+def _may_have_rounded_integers(array: Array) -> bool:
+    return array.dtype == FLOAT64 and bool((abs(array) >= 2**53).any())
+
+
+def _from_other_library(x: Any) -> Array:
+    try:
+        array = np.asarray(x)
+    except (TypeError, RuntimeError) as error:
+        if not hasattr(x, "requires_grad"):
+            raise
+        raise TypeError(
+            "NumPy cannot read this tensor: pass fp8ref.from_torch(tensor), or use fp8ref.torch "
+            "to keep its device and gradients"
+        ) from error
+    # pandas makes floats of integers that have float columns or missing values beside them.
+    if hasattr(x, "iat"):
+        kinds = {dtype.kind for dtype in (x.dtypes if x.ndim == 2 else [x.dtype])}
+        if kinds != {"f"} and _may_have_rounded_integers(array):
+            return np.where(np.isnan(array), array, x.astype(object))
+    return array
+
+
 def as_array(x: ArrayLike) -> Array:
     """Like np.asarray, but masks are kept, and numbers that one type would round stay objects."""
     if type(x) is np.ndarray:
         return x
-    if type(x) in _PYTHON_NUMBERS:
+    if type(x) in _PYTHON_NUMBERS or isinstance(x, np.generic):
         return np.asarray(x)
     if is_masked(x):
         return x  # type: ignore[return-value]
     if not _is_nest(x):
-        return np.asarray(x)
+        return _from_other_library(x)
     types = _leaf_types(x)
     if types <= _PYTHON_NUMBERS:
         array = np.asarray(x)
-        if not (int in types and array.dtype.kind == "f" and (abs(array) >= 2**53).any()):
+        if not (int in types and _may_have_rounded_integers(array)):
             return array
     elif len(types) == 1:
         return np.asarray(x)
@@ -101,14 +121,15 @@ def as_codes(codes: ArrayLike, fmt: Format) -> Array:
     array = as_integers(codes, fmt.bits, code_error(fmt))
     if array.dtype.kind in "iu":
         return array
-    if FORMAT_OF.get(native(array.dtype)) == fmt and (fmt.bits < 64 or hasattr(codes, "dtype")):
-        return view_codes(array, fmt)
     own = FORMAT_OF.get(native(array.dtype))
-    advice = (
-        f"the operand is {own}"
-        if own and own.bits <= 8
-        else "fp8ref.encode turns values into codes"
-    )
+    if own == fmt and (fmt.bits < 64 or hasattr(codes, "dtype")):
+        return view_codes(array, fmt)
+    if array.dtype.kind in "SV" and not own:
+        advice = f"np.frombuffer(data, np.{fmt.code_dtype}) reads raw bytes"
+    elif own and own.bits <= 8:
+        advice = f"the operand is {own}"
+    else:
+        advice = "fp8ref.encode turns values into codes"
     raise TypeError(f"codes of {fmt} must be integers, not {array.dtype}; {advice}")
 
 
@@ -118,34 +139,3 @@ def view_codes(array: Array, fmt: Format) -> Array:
 
 def code_error(fmt: Format) -> str:
     return f"a code does not fit {fmt}, whose {fmt.bits}-bit codes run from 0 to {2**fmt.bits - 1}"
-
-
-def exact_parts(item: object) -> ExactParts:
-    """One object, as the C core takes it."""
-    if isinstance(item, Decimal):
-        if not item.is_finite() or item.is_zero():
-            return exact_parts(np.nan if item.is_snan() else float(item))
-        if abs(item.adjusted()) > _DECIMAL_EXPONENT_LIMIT:
-            return item < 0, 1, _BINARY_EXPONENT_LIMIT * (1 if item.adjusted() > 0 else -1)
-        return _ratio_parts(*item.as_integer_ratio())
-    if isinstance(item, Rational) and not isinstance(item, np.timedelta64):
-        return _ratio_parts(int(item.numerator), int(item.denominator))
-    if isinstance(item, float | np.generic):
-        array = np.asarray(item)
-        if fmt := FORMAT_OF.get(array.dtype):
-            if (code := int(view_codes(array, fmt))) >> fmt.bits:
-                raise ValueError(code_error(fmt))
-            return code, fmt
-        if array.dtype == LONGDOUBLE:
-            return array
-        if np.can_cast(array.dtype, np.int64):
-            return _ratio_parts(int(array.astype(np.int64)), 1)
-    raise TypeError(f"values must be real numbers, not {type(item).__name__}")
-
-
-def _ratio_parts(numerator: int, denominator: int) -> tuple[bool, int, int]:
-    """The leading 126 or 127 bits, then a sticky bit."""
-    scale = numerator.bit_length() - denominator.bit_length() - 126
-    leading, rest = divmod(abs(numerator) << max(-scale, 0), denominator << max(scale, 0))
-    scale = min(max(scale, -_BINARY_EXPONENT_LIMIT), _BINARY_EXPONENT_LIMIT)
-    return numerator < 0, 2 * leading + (rest > 0), scale - 1

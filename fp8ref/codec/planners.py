@@ -25,7 +25,8 @@ from .dtypes import (
     holds,
     rounded_dtype,
 )
-from .operands import code_error, exact_parts
+from .objects import exact_parts
+from .operands import code_error
 from .seeds import random_dtype, random_error, takes_signed_random
 
 ORDERINGS = Format(1, 1, 0, signed=False, specials="fn")  # codes 0, 1, 2 and NaN, as in evaluate.c
@@ -33,6 +34,8 @@ UNSIGNED = tuple(np.dtype(f"u{size}") for size in (1, 2, 4, 8))
 
 
 def _type_name(dtype: DType) -> str:
+    if dtype.type is np.void:  # what np.load makes of a saved ml_dtypes array
+        return "records or raw bytes: view them as the type that they hold"
     return "text" if dtype.kind in "SUT" else str(dtype)
 
 

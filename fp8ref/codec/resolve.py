@@ -1,5 +1,7 @@
 """From an operation's name, formats and keywords to the Call that does it."""
 
+from __future__ import annotations  # help() then shows the aliases, not their expansions
+
 from functools import lru_cache
 from typing import Any, Unpack
 
@@ -12,7 +14,7 @@ from ..formats.profiles import ARITHMETIC_PROFILES, PROFILES
 from .calls import Call
 from .dtypes import DType, decoded_dtype, float_format, holds, native
 from .planners import ORDERINGS, Compute, Convert, Encode, Planner, Round
-from .ufuncs import PLANNERS
+from .ufuncs import OPERATIONS, lasting_ufunc
 
 Formats = FormatLike | tuple[FormatLike, ...]
 
@@ -43,7 +45,7 @@ def value_dtype(dtype: DTypeLike) -> DType:
     return native(np.dtype(dtype)) if named is None else named
 
 
-def _decoder(source: Format, dtype: DTypeLike | None) -> Planner:
+def _decode_planner(source: Format, dtype: DTypeLike | None) -> Planner:
     chosen = decoded_dtype(source) if dtype is None else value_dtype(dtype)
     if not holds(chosen, source):
         raise TypeError(
@@ -52,7 +54,9 @@ def _decoder(source: Format, dtype: DTypeLike | None) -> Planner:
     return Convert("decode", (source,), float_format(chosen), Mode(), False, chosen)
 
 
-def _calculator(operation: str, fmt: Formats, to: Any, flags: bool, keywords: Any) -> Planner:
+def _arithmetic_planner(
+    operation: str, fmt: Formats, to: Any, flags: bool, keywords: Any
+) -> Planner:
     sources = operand_formats(fmt, OPERANDS[operation])
     profile = str(keywords.get("profile") or "").lower()
     if profile in PROFILES and profile not in ARITHMETIC_PROFILES:
@@ -80,18 +84,22 @@ def _calculator(operation: str, fmt: Formats, to: Any, flags: bool, keywords: An
     return Compute(operation, sources, result, get_mode(result, **keywords), flags)
 
 
-def _planner(operation: str, fmt: Any, to: Any, dtype: Any, flags: bool, keywords: Any) -> Planner:
+def planner_for(
+    operation: str, fmt: Any, to: Any, dtype: Any, flags: bool, keywords: Any
+) -> Planner:
     flags = as_choice("flags", flags, (False, True))
     if operation in OPERANDS:
-        return _calculator(operation, fmt, to, flags, keywords)
+        return _arithmetic_planner(operation, fmt, to, flags, keywords)
     if operation == "decode":
         if keywords or flags:
             raise TypeError("decoding is exact, so it takes no mode and gives no flags")
-        return _decoder(get_format(fmt), dtype)
+        return _decode_planner(get_format(fmt), dtype)
     if operation == "convert":
-        target = result_format(to)
-        return Convert(operation, (get_format(fmt),), target, get_mode(target, **keywords), flags)
+        result = result_format(to)
+        return Convert(operation, (get_format(fmt),), result, get_mode(result, **keywords), flags)
     result = get_format(fmt) if operation == "astype" else result_format(fmt)  # float64 is a dtype
+    if operation == "astype" and result.dtype is None:
+        raise ValueError(f"{result} has no dtype: use encode for its codes, or round for values")
     mode = get_mode(result, **keywords)
     if operation == "round":
         return Round(operation, (), result, mode, flags, dtype)
@@ -100,7 +108,7 @@ def _planner(operation: str, fmt: Any, to: Any, dtype: Any, flags: bool, keyword
 
 @lru_cache(maxsize=4096, typed=True)
 def _cached(operation: str, fmt: Any, to: Any, dtype: Any, flags: bool, /, **keywords: Any) -> Call:
-    return Call(_planner(operation, fmt, to, dtype, flags, keywords))
+    return Call(planner_for(operation, fmt, to, dtype, flags, keywords))
 
 
 def call_for(operation: str, fmt: Any, to: Any, dtype: Any, flags: bool, keywords: Any) -> Call:
@@ -108,7 +116,7 @@ def call_for(operation: str, fmt: Any, to: Any, dtype: Any, flags: bool, keyword
         return _cached(operation, fmt, to, dtype, flags, **keywords)
     except TypeError:
         pass  # perhaps an unhashable argument, which is either fine or has a better message
-    return Call(_planner(operation, fmt, to, dtype, flags, keywords))
+    return Call(planner_for(operation, fmt, to, dtype, flags, keywords))
 
 
 def ufunc(
@@ -128,7 +136,7 @@ def ufunc(
     >>> ufunc("encode", "e5m2", rounding="toward_zero")([1.2, 1e6])
     array([ 60, 123], dtype=uint8)
     """
-    operation = as_choice("operation", operation, tuple(PLANNERS))
+    operation = as_choice("operation", operation, OPERATIONS)
     if operation not in OPERANDS and (to is None) == (operation == "convert"):
         raise TypeError(
             "'convert' takes a source and a target format; 'encode', 'decode' and 'round' take one"
@@ -137,4 +145,4 @@ def ufunc(
         raise TypeError("only 'decode' takes a dtype")
     if mode.keys() & {"rng", "random"}:
         raise TypeError("a ufunc takes random integers as its last operand: see fp8ref.random_bits")
-    return call_for(operation, fmt, to, dtype, flags, mode).ufunc
+    return lasting_ufunc(call_for(operation, fmt, to, dtype, flags, mode).planner)

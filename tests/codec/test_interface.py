@@ -1,5 +1,6 @@
 """Types, `out=`, errors and the raw ufuncs."""
 
+import inspect
 import os
 import pickle
 import subprocess
@@ -18,7 +19,7 @@ from support import assert_same
 
 import fp8ref as fp
 from fp8ref.codec import ufuncs
-from fp8ref.formats import ROUNDINGS
+from fp8ref.formats import PROFILES, ROUNDINGS, ModeKeywords
 from fp8ref.targets import targets, using_target
 
 X = np.array([1, 2, 4, 8], np.float32)
@@ -85,6 +86,22 @@ def test_sequences_are_not_promoted():
     assert fp.round(rows, "bf16").dtype == np.float32
     for mixed in (rows, [rows[0], [2**70]]):
         assert fp.encode(mixed, "bf16", flush_inputs=True)[0] == 0
+
+
+def test_pandas_does_not_round_integers_first():
+    pd = pytest.importorskip("pandas")
+    above_tie = 2**60 + 2**52 + 1  # float64 drops the 1, and the tie would then go down
+    frame = pd.DataFrame({"floats": [1.0], "integers": [above_tie]})
+    assert fp.encode(frame, "bf16").tolist() == [[0x3F80, 0x5D81]]
+    column = pd.Series([above_tie, None], dtype="Int64")
+    assert fp.encode(column, "bf16").tolist() == [0x5D81, 0x7FC0]
+
+
+def test_help_names_every_keyword_and_choice():
+    words = [*ModeKeywords.__annotations__, *ROUNDINGS, *PROFILES]
+    assert [word for word in words if word not in fp.encode.__doc__] == []
+    for function in (fp.encode, fp.decode, fp.round, fp.convert, fp.astype, fp.ufunc):
+        assert "numpy._typing" not in str(inspect.signature(function))
 
 
 def test_integers_of_any_kind_serve_as_codes_and_random_bits():
@@ -165,12 +182,20 @@ WIDE = np.append(np.zeros(99, np.uint8), np.uint8(0x12))
     [
         (lambda: fp.encode(X, "fp8"), ValueError, "unknown format 'fp8': choose from e4m3, e5m2"),
         (lambda: fp.encode(X, ["e4m3"]), TypeError, "a format is a name"),
+        (lambda: fp.encode(X, "float8_e4m3nf"), ValueError, "did you mean 'float8_e4m3fn'"),
+        (lambda: fp.encode(X, "mxfp4"), ValueError, "schemes, for quantize"),
+        (lambda: fp.encode(X, "fp4"), ValueError, "unknown format 'fp4': choose"),
+        (lambda: fp.encode(X, "e4m3", saturat=True), TypeError, "did you mean 'saturate'"),
+        (lambda: fp.encode(X, "e4m3", seed=1), TypeError, "did you mean 'rng'"),
+        (lambda: fp.encode(CODES.view("V1"), "e4m3"), TypeError, "raw bytes: view them"),
+        (lambda: fp.decode(b"8@", "e4m3"), TypeError, r"np.frombuffer\(data, np.uint8\)"),
+        (lambda: fp.astype(X, "tf32", out=X.copy()), ValueError, "tf32 has no dtype"),
         (lambda: fp.encode(X, "f64"), ValueError, "source only"),
         (lambda: fp.encode(X, "e4m3", rounding="up"), ValueError, "'toward_positive'.*not 'up'"),
         (lambda: fp.encode(X, "e4m3", saturate="yes"), ValueError, "False, True, 'propagate'"),
         (lambda: fp.encode(X, "e4m3", flush=True), ValueError, "'before', 'after'"),
         (lambda: fp.encode(X, "e8m0", flush="after"), ValueError, "e8m0 has none"),
-        (lambda: fp.encode(X, "e4m3", round="up"), TypeError, "'round': choose from rounding"),
+        (lambda: fp.encode(X, "e4m3", round="up"), TypeError, "'round' .did you mean 'rounding'"),
         (lambda: fp.encode(X, "e2m1", nan=16), ValueError, "0 to 0xf"),
         (lambda: fp.encode(X, "e2m1", nan=0.0), TypeError, "nan must be an integer"),
         (lambda: fp.encode(X, "e4m3", profile="tpu"), ValueError, "'cuda', 'torch'"),
@@ -279,7 +304,7 @@ def test_every_small_format_has_vector_kernels(name):
     floats = [np.dtype(t) for t in (np.float32, np.float64, np.float16, bfloat16)]
 
     def vectorised(ufunc, *inputs):
-        return ufuncs._planner(ufunc.__name__).plan(inputs).vectorised
+        return ufuncs._planner_named(ufunc.__name__).plan(inputs).vectorised
 
     with using_target(name):
         for fmt, rounding, flags in product(map(fp.get_format, formats), ROUNDINGS, (False, True)):
