@@ -19,7 +19,8 @@ static int choose_lane_bits(const fp8ref_layout *source, const fp8ref_layout *ta
 
     for (int bits = narrowest; bits <= 32; bits *= 2) {
         bool unpacks = bits >= source->exponent_bits && bits <= source->bits;
-        bool sticky_apart = bits > 8 && !is_stochastic(mode);
+        /* Flushing after rounding counts one more binade, for which a full lane has no room. */
+        bool sticky_apart = bits > 8 && !is_stochastic(mode) && mode->flush != FP8REF_FLUSH_AFTER;
         if (unpacks && bits >= target->bits && bits + sticky_apart >= precision &&
             (bits > 8 || min_exponent < 256))
             return bits;

@@ -133,33 +133,41 @@ static unsigned decode_elements(const fp8ref_scaler *s, const char *codes, float
 
 static unsigned dequantise(const fp8ref_scaler *s, const fp8ref_tiling *t,
                            const fp8ref_scaled_arrays *a, size_t start, size_t count,
-                           const char *codes, bool may_overflow, float *elements, float *buffer) {
+                           const char *codes, bool needs_care, float *elements, float *buffer) {
     char *results = a->results + start * (size_t)s->writing.to.size;
     float *products = is_float32(&s->writing.to) ? (float *)results : buffer;
-    if (may_overflow || !decode_scaled(s, t, start, count, codes, a->multipliers, products)) {
+    if (needs_care || !decode_scaled(s, t, start, count, codes, a->multipliers, products)) {
         unsigned error = decode_elements(s, codes, elements, count);
         if (error)
             return error;
         scale_stretch(s, t, start, count, elements, a->multipliers, false, products);
     }
-    for (size_t i = 0; may_overflow && i < count; i++)
+    for (size_t i = 0; needs_care && i < count; i++)
         if (isinf(products[i]) && !isinf(elements[i]))
             products[i] = copysignf(FLT_MAX, products[i]);
+        else if (isnan(products[i])) /* CPUs and compilers disagree on its sign */
+            products[i] = isnan(elements[i]) ? elements[i] : NAN;
     if (products != buffer)
         return 0;
     return fp8ref_run_conversion(
         &s->writing, (fp8ref_conversion_arrays){(const char *)buffer, NULL, results, NULL}, count);
 }
 
+/* Whether a product could overflow, or be a NaN that is not simply its element's. */
+static bool may_be_special(const fp8ref_scaler *s, const float *multipliers, size_t blocks) {
+    uint32_t largest = 0;
+    s->encoding.target->raise_maxima((const uint32_t *)multipliers, blocks, SIZE_MAX, &largest);
+    int zeros = 0;
+    for (size_t i = 0; s->decoding.from.infinity && i < blocks; i++)
+        zeros |= multipliers[i] == 0;
+    /* Elements are below 2^60, so only a multiplier from 2^64 up can make one overflow. */
+    return zeros || largest >= (127u + 64) << 23;
+}
+
 unsigned fp8ref_run_scaled(const fp8ref_scaler *s, const fp8ref_tiling *t,
                            const fp8ref_scaled_arrays *a, fp8ref_span span) {
-    uint32_t largest_multiplier = 0;
-    if (a->results)
-        s->encoding.target->raise_maxima((const uint32_t *)a->multipliers + span.first_block,
-                                         span.blocks, SIZE_MAX, &largest_multiplier);
-    /* Elements are below 2^60, so only a multiplier from 2^64 up can make one overflow. */
-    bool may_overflow = largest_multiplier >= (127u + 64) << 23;
-
+    bool needs_care =
+        a->results && may_be_special(s, a->multipliers + span.first_block, span.blocks);
     _Alignas(MAX_VECTOR_BYTES) float first[STRETCH], second[STRETCH];
     _Alignas(MAX_VECTOR_BYTES) uint16_t scratch[STRETCH];
     unsigned error = 0;
@@ -169,7 +177,7 @@ unsigned fp8ref_run_scaled(const fp8ref_scaler *s, const fp8ref_tiling *t,
         if (a->values)
             error = quantise(s, t, a, start, count, codes, first, second);
         if (a->results && !error)
-            error = dequantise(s, t, a, start, count, codes, may_overflow, second, first);
+            error = dequantise(s, t, a, start, count, codes, needs_care, second, first);
     }
     return error;
 }

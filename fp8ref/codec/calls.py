@@ -50,7 +50,11 @@ class Call:
     ) -> Any:
         """`typed` asks for codes in their format's own dtype."""
         results = None
-        if rng is None and random is None and (workers is None or workers == 1):
+        if (
+            rng is None
+            and random is None
+            and (workers is None or (type(workers) is int and workers == 1))
+        ):
             results = shortcut(self.ufunc, operands, out, THREADED_FROM)
         if results is None:
             if any(map(needs_adapter, (*operands, random))):
@@ -73,7 +77,7 @@ class Call:
         elif random is not None:
             inputs.append(as_random(random, mode))
 
-        if workers is None or workers == 1:
+        if workers is None or (type(workers) is int and workers == 1):
             if (results := shortcut(call.ufunc, inputs, out, THREADED_FROM)) is not None:
                 return results
             plain = out is None and not any(map(is_masked, inputs))

@@ -1,6 +1,7 @@
 """The arrays that results go into: the caller's `out`, checked, or new ones."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +36,10 @@ def plain_outputs(
     """Plain arrays to write to: views of those given, and new ones laid out like the input."""
     types = (*(native(array.dtype) for array in inputs), *([UINT64] if seeded else []))
     dtypes = planner.signatures[planner.promote(types)]
-    shape = np.broadcast(*inputs, *(array for array in given if array is not None)).shape
+    shape = np.broadcast(*inputs).shape
+    for array in given:  # the inputs may broadcast up to it
+        with suppress(ValueError):
+            shape = shape if array is None else np.broadcast_shapes(shape, array.shape)
     largest = max(inputs, key=np.size)
     outputs = []
     for position, (array, dtype) in enumerate(zip(given, dtypes, strict=True)):

@@ -42,6 +42,8 @@ fp8ref_format draw_format(void) {
     for (;;) {
         fp8ref_format f = {.exponent_bits = 1 + draw_below(draw_below(4) ? 6 : 11)};
         f.mantissa_bits = draw_below(draw_below(2) ? 6 : draw_below(2) ? 13 : 29);
+        if (!draw_below(4)) /* filling a lane, with no room to spare */
+            f.mantissa_bits = (8 << draw_below(3)) - 1 - f.exponent_bits;
         int spread = draw_below(4) ? 2 : draw_below(2) ? 16 : 140;
         f.bias = (1 << (f.exponent_bits - 1)) - spread + draw_below(2 * spread);
         if (!draw_below(8)) /* at either end of a native format's range */
@@ -103,5 +105,9 @@ uint64_t draw_hard_code(const fp8ref_layout *from, const fp8ref_layout *to) {
     x.significand.high |= fraction >> (to->mantissa_bits + 1 - below);
     if (!draw_below(6)) /* down through the subnormals, and past every shift that a lane allows */
         x.exponent = to->min_exponent - draw_below(draw_below(2) ? to->mantissa_bits + 4 : 80);
+    if (!draw_below(12)) { /* a carry out of a binade beside the maximum */
+        x.significand.high = UINT64_MAX;
+        x.exponent = binade_of(to, to->max_code) + draw_below(4);
+    }
     return nudged(from, fp8ref_round_pack(from, &truncating, x, 0).code);
 }

@@ -57,3 +57,16 @@ def test_out_may_overlap_the_input():
     shared = powers.copy()
     fp.round(shared[:-1], "e4m3", out=shared[1:])
     assert np.array_equal(shared[1:], powers[:-1])
+
+
+@pytest.mark.parametrize("workers", [1.0, True])
+def test_workers_are_still_checked(workers):
+    with pytest.raises(TypeError, match="workers"):
+        fp.encode(X, "e4m3", workers=workers)
+
+
+def test_a_wrong_shape_of_out_is_named():
+    with pytest.raises(
+        ValueError, match=r"out has shape \(5,\), but the result has shape \(2, 3\)"
+    ):
+        fp.encode(X, "e4m3", out=np.zeros(5, np.uint8))

@@ -8,7 +8,7 @@ import pytest
 from support import assert_same, assert_same_quantized, run_command, spread_values
 
 import fp8ref as fp
-from fp8ref.formats import Mode
+from fp8ref.formats import Mode, named_formats
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -43,6 +43,14 @@ def test_arrays(client):
         q, expected = (fp.quantize(array, scheme, **seeded) for array in (lazy, x))
         assert_same_quantized(q.compute(scheduler=client), expected)
         assert_same(fp.matmul(q, q.T).compute(scheduler=client), fp.matmul(expected, expected.T))
+
+
+@pytest.mark.parametrize("fmt", [f for f in named_formats() if f.dtype and f.bits <= 16], ids=str)
+def test_every_type_crosses_between_processes(client, fmt):
+    x = np.linspace(1, 6, 64, dtype=np.float32).reshape(8, 8)
+    lazy, typed = fp.astype(da.from_array(x, 2), fmt), fp.astype(x, fmt)
+    assert_same(client.compute(lazy).result(timeout=60), typed)
+    assert_same(client.compute(fp.matmul(lazy, lazy)).result(timeout=60), fp.matmul(typed, typed))
 
 
 def test_conform(client):

@@ -346,3 +346,14 @@ def test_values_beyond_float32_are_refused():
 def test_a_list_of_scales_follows_the_channel_axis(axis, codes):
     q = fp.quantize(np.full((2, 2), 4.0), "int8", channel_axis=axis, scale=[1, 2])
     assert q.codes.tolist() == codes
+
+
+@pytest.mark.parametrize("size", [3, 64])
+def test_a_nan_product_has_one_sign_everywhere(target, size):
+    def dequantized(code, scale):
+        codes, scheme = np.full(size, code, np.uint8), fp.get_scheme("e5m2")
+        q = fp.Quantized(codes, np.array(scale, np.float32), np.float32(1), scheme, (size,))
+        return {*q.dequantize().view(np.uint32).tolist()}
+
+    assert dequantized(0xFE, np.nan) == dequantized(0xFE, 2) == {0xFFC00000}
+    assert dequantized(0x7C, 0) == dequantized(0xBC, -np.nan) == {0x7FC00000}
