@@ -13,7 +13,7 @@ from huggingface_hub import snapshot_download
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import fp8ref as fp
-from fp8ref.checkpoints.convert import LAYOUTS
+from fp8ref.checkpoints.compressed import LAYOUTS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TEXT = (Path(__file__).parent.parent / "LICENSE").read_text()

@@ -1,7 +1,7 @@
 """How published checkpoints store quantised weights, and how to read each way back."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,11 +16,15 @@ from ..scaling.packing import unpack
 from ..scaling.quantized import Quantized
 from ..scaling.schemes import SCHEMES, Scheme
 from . import native
+from .documents import JsonObject
 from .shards import Entry
 
+UNSCALED = "a plain fp8ref array"  # of a type that safetensors lacks, so not quantised
 _FP8 = ("F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ")
 _CODE_TYPES = (*_FP8, "F4", "U8", "I8", "U32", "I32")
 _METHODS = ("fp8", "compressed-tensors", "modelopt", "mxfp4")
+_NONE = (None, -1)  # how configs say that there are no blocks
+_COMMON_BLOCKS = ((128, 128), (1, 128))
 # Scales for what flows through the model, which mean nothing once the weights are plain.
 ACTIVATION_SCALE = re.compile(
     r"(^|\.)((input|output)_(global_)?scale|[qkv]_scale|kv_scale|prob_scale)$"
@@ -34,64 +38,58 @@ _QUANTISATION_PART = re.compile(
 class Group(NamedTuple):
     """Stored tensors that make one weight. The first says which shard it belongs to."""
 
-    name: str
     convention: str
     parts: tuple[str, ...]
     read: Callable[..., Any]  # from the parts' arrays
 
 
-def _configured_blocks(config: Any) -> Iterator[Shape]:
-    """Every block shape that a quantisation config mentions."""
-    if isinstance(config, dict):
-        if config.get("group_size"):
-            yield 1, config["group_size"]
-        yield from (
-            tuple(config[key])
-            for key in ("weight_block_size", "block_structure")
-            if config.get(key)
-        )
-        for key, value in config.items():
-            if "activations" not in key:
-                yield from _configured_blocks(value)
+def _configured_blocks(config: JsonObject) -> Iterator[Shape]:
+    """Every block shape that a quantisation config mentions for weights."""
+    for key, value in config.items():
+        if isinstance(value, dict) and "activations" not in key:
+            yield from _configured_blocks(value)
+        elif key in ("group_size", "weight_block_size", "block_structure") and value not in _NONE:
+            block = [1, value] if key == "group_size" else value
+            if isinstance(block, str) and re.fullmatch("[0-9]+x[0-9]+", block):  # an older form
+                block = [int(length) for length in block.split("x")]
+            if not (isinstance(block, list) and all(type(n) is int and n > 0 for n in block)):
+                raise ValueError(f"the config's {key} is {value!r}, which is not a block size")
+            yield tuple(block)
 
 
-def _block_of(shape: Shape, grid: Shape, stated: Iterable[Shape]) -> Shape:
-    """A ragged edge leaves several sizes possible, so the stated ones come first."""
+def _block_of(shape: Shape, grid: Shape, stated: Sequence[Shape], usual: Sequence[Shape]) -> Shape:
+    """A ragged edge leaves several sizes possible, so the config's come first, then the
+    convention's usual ones."""
 
     def fitting(blocks: Iterable[Shape]) -> list[Shape]:
         padded = ((1,) * (len(shape) - len(block)) + block for block in blocks)
-        return [
-            block
-            for block in padded
-            if len(block) == len(shape)
-            and all(type(n) is int and n > 0 for n in block)
-            and grid_shape(shape, block) == grid
-        ]
+        fits = (b for b in padded if len(b) == len(shape) and grid_shape(shape, b) == grid)
+        return sorted({tuple(map(min, block, whole)) for block in fits})
 
-    if configured := fitting(stated):
-        return configured[0]
+    whole = tuple(max(size, 1) for size in shape)
     dividing = tuple(max(size // max(count, 1), 1) for size, count in zip(shape, grid, strict=True))
-    guesses = sorted(
-        {tuple(map(min, block, shape)) for block in fitting([(128, 128), (1, 128), dividing])}
-    )
-    if not guesses:
-        raise ValueError(f"no known block size gives {grid} scales for shape {shape}")
-    if len(guesses) > 1:
+    if all(count in (1, size) for size, count in zip(shape, grid, strict=True)):
+        return dividing  # for each tensor or channel, which a config may mix with blocks
+    blocks = fitting(stated) if stated else fitting(usual) or fitting([*_COMMON_BLOCKS, dividing])
+    if not blocks:
+        origin = "block size in the config" if stated else "known block size"
+        raise ValueError(f"no {origin} gives {grid} scales for shape {shape}")
+    if len(blocks) > 1:
         raise ValueError(
-            f"blocks of {guesses[0]} and {guesses[1]} both fit, and no config says which"
+            f"blocks of {blocks[0]} and {blocks[1]} both fit, and no config says which"
         )
-    return guesses[0]
+    return blocks[0]
 
 
 def _float_scaled(
-    config: Any, weight: Array, scale: Array, usual: Iterable[Shape] = ()
+    stated: Sequence[Shape], weight: Array, scale: Array, usual: Sequence[Shape] = ()
 ) -> Quantized:
     scales = np.asarray(astype(_as_e8m0(scale) if scale.dtype == np.uint8 else scale, np.float32))
     if scales.size == 1 or (scales.ndim == 1 and scales.shape == weight.shape[:1]):
-        scales = scales.reshape(-1, *(1,) * (weight.ndim - 1))
+        scales = scales.reshape((scales.size, *(1,) * weight.ndim)[: weight.ndim])
     if scales.ndim != weight.ndim:
         raise ValueError(f"scales of shape {scale.shape} do not suit shape {weight.shape}")
-    block = _block_of(weight.shape, scales.shape, [*_configured_blocks(config), *usual])
+    block = _block_of(weight.shape, scales.shape, stated, usual)
     element = "int8" if weight.dtype == np.int8 else FORMAT_OF[weight.dtype]
     return Quantized(weight.view(np.uint8), scales, np.float32(1), Scheme(element, block), block)
 
@@ -101,11 +99,19 @@ def _as_e8m0(scale: Array) -> Array:
 
 
 def _fp4(packed: Array, scales: Array, scheme: Scheme, tensor_scale: Any = 1) -> Quantized:
+    if not packed.ndim:
+        raise ValueError("the codes have no axes")
     codes = unpack(packed, "e2m1", (*packed.shape[:-1], 2 * packed.shape[-1]))
-    whole = np.asarray(tensor_scale, np.float32).reshape(())[()]
+    whole = np.float32(tensor_scale)
     return Quantized(
         codes, scales, whole, scheme, block_shape(scheme.block, codes.shape, None, None)
     )
+
+
+def _tensor_scale(stored: Array) -> np.float32:
+    if stored.size != 1:
+        raise ValueError(f"the scale for the whole tensor has shape {stored.shape}")
+    return np.float32(astype(stored, np.float32).item())
 
 
 def _mxfp4(packed: Array, scale: Array) -> Quantized:
@@ -113,7 +119,9 @@ def _mxfp4(packed: Array, scale: Array) -> Quantized:
 
 
 def _gpt_oss(blocks: Array, scales: Array) -> Quantized:
-    return _mxfp4(blocks.reshape(*blocks.shape[:-2], -1), scales)
+    if blocks.ndim < 2 or blocks.shape != (*scales.shape, 16):
+        raise ValueError(f"shape {blocks.shape} is not 16 bytes for each of {scales.shape} scales")
+    return _mxfp4(blocks.reshape(*blocks.shape[:-2], blocks.shape[-2] * 16), scales)
 
 
 def _transformers_gpt_oss(blocks: Array, scales: Array) -> Quantized:
@@ -126,19 +134,25 @@ def _transformers_gpt_oss(blocks: Array, scales: Array) -> Quantized:
 
 
 def _modelopt_nvfp4(packed: Array, scale: Array, multiplier: Array) -> Quantized:
-    return _fp4(packed, scale, SCHEMES["nvfp4"], multiplier)
+    return _fp4(packed, scale, SCHEMES["nvfp4"], _tensor_scale(multiplier))
 
 
 def _compressed_nvfp4(packed: Array, scale: Array, divisor: Array) -> Quantized:
     """Its arithmetic is q x (s / G), which multiplying by 1 / G would not quite repeat."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scales = astype(scale, np.float32) / divisor.astype(np.float32).reshape(())
+    try:
+        with np.errstate(all="raise", under="ignore"):
+            scales = astype(scale, np.float32) / _tensor_scale(divisor)
+    except FloatingPointError:
+        raise ValueError(f"its scales cannot be divided by {divisor.item()}") from None
     return _fp4(packed, scales, Scheme("e2m1", 16))
 
 
-def _layouts(config: Any) -> list[tuple[str, dict[str, tuple[str, ...]], Callable[..., Any]]]:
+def _conventions(
+    config: JsonObject,
+) -> list[tuple[str, dict[str, tuple[str, ...]], Callable[..., Any]]]:
     """Each convention's name, its parts' suffixes with their types, and its reader."""
-    floats, byte, scaled = ("F32", "BF16", "F16"), ("U8",), partial(_float_scaled, config)
+    floats, byte = ("F32", "BF16", "F16"), ("U8",)
+    scaled = partial(_float_scaled, list(_configured_blocks(config)))
     any_scale, e8m0 = (*floats, "U8", "F8_E8M0"), ("U8", "F8_E8M0")
     deepseek = partial(scaled, usual=[(128, 128)])
     nvfp4 = {"weight_scale": ("F8_E4M3",)}
@@ -161,14 +175,8 @@ def _layouts(config: Any) -> list[tuple[str, dict[str, tuple[str, ...]], Callabl
     ]
 
 
-def _native(name: str, record: Any, *arrays: Array) -> Any:
-    return native.rebuild(
-        name, record, dict(zip((name + part for part in ("", *native.PARTS)), arrays, strict=False))
-    )
-
-
 def _stray_parts(entries: Mapping[str, Entry], left: Iterable[str]) -> list[str]:
-    """Of the tensors that no layout took, those that may change what some codes mean."""
+    """Of the tensors that no convention took, those that may change what some codes mean."""
     coded = {name for name, entry in entries.items() if entry.dtype in _CODE_TYPES}
     modules = {name.rpartition(".")[0] for name in coded}
     layers = tuple(
@@ -187,35 +195,38 @@ def _stray_parts(entries: Mapping[str, Entry], left: Iterable[str]) -> list[str]
 
 
 def find_groups(
-    entries: Mapping[str, Entry], config: Any, records: Mapping[str, Any]
-) -> list[Group]:
-    """Raises if anything that looks like part of a quantised weight is left over."""
-    method = config.get("quant_method") if isinstance(config, dict) else None
+    entries: Mapping[str, Entry], config: JsonObject, records: JsonObject
+) -> dict[str, Group]:
+    """By the weight's name. Raises if anything like part of a quantised weight is left over."""
+    method = config.get("quant_method")
     if method is not None and method not in _METHODS:
         raise ValueError(
             f"unknown convention: quant_method is {method!r}, not one of {', '.join(_METHODS)}"
         )
-    groups = []
-    for name, record in records.items():
-        parts = tuple(name + part for part in ("", *native.PARTS) if name + part in entries)
-        groups.append(Group(name, "fp8ref", parts or (name,), partial(_native, name, record)))
-    taken = {part for group in groups for part in group.parts}
-    for convention, layout, read in _layouts(config):
-        first = next(iter(layout))
+    groups = {
+        name: Group(
+            "fp8ref" if "scheme" in record else UNSCALED,
+            native.part_names(name, record),
+            partial(native.rebuild, name, record),
+        )
+        for name, record in records.items()
+    }
+    taken = {part for group in groups.values() for part in group.parts}
+    for convention, dtypes_of, read in _conventions(config):
+        first = next(iter(dtypes_of))
         for stem in [name.removesuffix(first) for name in entries if name.endswith(first)]:
-            parts = tuple(stem + suffix for suffix in layout)
-            if all(
-                part in entries and part not in taken and entries[part].dtype in kinds
-                for part, kinds in zip(parts, layout.values(), strict=True)
+            name = f"{stem}weight" if first.startswith("weight") else stem
+            parts = tuple(stem + suffix for suffix in dtypes_of)
+            if name not in groups and all(
+                part in entries and part not in taken and entries[part].dtype in dtypes
+                for part, dtypes in zip(parts, dtypes_of.values(), strict=True)
             ):
-                groups.append(
-                    Group(stem + "weight" * first.startswith("weight"), convention, parts, read)
-                )
+                groups[name] = Group(convention, parts, read)
                 taken.update(parts)
 
     if stray := _stray_parts(entries, entries.keys() - taken):
         raise ValueError(
-            f"unknown convention: {stray[0]} ({entries[stray[0]].dtype}) belongs to no layout "
+            f"unknown convention: {stray[0]} ({entries[stray[0]].dtype}) belongs to none "
             "that fp8ref knows"
         )
     return groups

@@ -2,75 +2,96 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from ..codec.functions import astype
 from ..codec.operands import Array
-from ..extras import require
-from ..files import replacing
 from ..scaling.functions import quantize
 from ..scaling.schemes import Scheme, SchemeLike, get_scheme
-from .convert import PathLike, Progress
-from .models import Model
-from .selection import check_finite, check_patterns, why_left
+from .compressed import LAYOUTS
+from .layers import is_conv1d
+from .model import Model
+from .output import Progress
+from .selection import Patterns, Selection, check_finite, nothing_chosen
+from .shards import PathLike
 
 DEFAULT_SCHEMES = ("fp8_channel", "mxfp8", "nvfp4", "mxfp4")
-_EDGES = np.arange(-24, 20.1, 0.25)  # of the histograms' bins, in binades
-_ROWS = 256  # measured at a time, to bound the float64 temporaries
+EDGES = np.arange(-24, 20.1, 0.25)  # of the histograms' bins, in binades
+_BATCH = 2**16  # values measured at a time, so that the float64 temporaries stay in the cache
+# Counting values by their top 16 bits in float32 spares a logarithm for each.
+_FINITE_PREFIXES = 0x7F80
+_PREFIX_VALUES = (np.arange(1, _FINITE_PREFIXES, dtype=np.uint32) << 16).view(np.float32)
+_BIN_OF_PREFIX = np.digitize(np.log2(_PREFIX_VALUES, dtype=np.float64), EDGES[1:-1])
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """Shares run from 0 to 1."""
+    """What one scheme does to one weight. Shares run from 0 to 1."""
 
     tensor: str
     scheme: Scheme
     size: int
+    bits: float  # for each value, with the scales
     signal: float  # the sum of squares
     noise: float  # that of the errors
     clipped: float  # beyond the largest element
     flushed: float  # not zero, but became so
     histogram: Array  # of log2 |value / scale|
+    left: str | None  # why `quantize_model`, if it writes this scheme, would leave this weight
 
     @property
     def snr_db(self) -> float:
-        return snr_db(self.signal, self.noise)
+        return float(10 * np.log10(self.signal / self.noise)) if self.noise else float("inf")
 
 
-def snr_db(signal: float, noise: float) -> float:
-    return float(10 * np.log10(signal / noise)) if noise else float("inf")
+def total(measurements: Sequence[Measurement]) -> Measurement:
+    """One scheme's, over several weights."""
+    size = sum(m.size for m in measurements)
+    return Measurement(
+        "all",
+        measurements[0].scheme,
+        size,
+        bits=sum(m.bits * m.size for m in measurements) / size,
+        signal=sum(m.signal for m in measurements),
+        noise=sum(m.noise for m in measurements),
+        clipped=sum(m.clipped * m.size for m in measurements) / size,
+        flushed=sum(m.flushed * m.size for m in measurements) / size,
+        histogram=np.sum([m.histogram for m in measurements], axis=0),
+        left=None,
+    )
 
 
-def measure(name: str, x: Array, scheme: Scheme) -> Measurement:
-    q = quantize(x, scheme)
-    restored, scales = q.dequantize(), np.broadcast_to(q.element_scales(), x.shape)
-    sums, histogram = np.zeros(4), np.zeros(len(_EDGES) - 1, np.int64)
-    for start in range(0, len(x), _ROWS):
-        rows = np.s_[start : start + _ROWS]
-        values = astype(x[rows], np.float64)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            errors, scaled = values - restored[rows], abs(values / scales[rows])
-            bins = (np.log2(scaled[scaled > 0]) - _EDGES[0]) / (_EDGES[1] - _EDGES[0])
-        # A scale that rounded down by its last bit has not clipped anything.
-        clipped = (scaled > scheme.element_format.max * (1 + 2**-20)) & (restored[rows] != 0)
-        flushed = (restored[rows] == 0) & (values != 0)
-        sums += np.vdot(values, values), np.vdot(errors, errors), clipped.sum(), flushed.sum()
-        histogram += np.bincount(
-            bins[np.isfinite(bins)].clip(0, len(histogram) - 1).astype(int),
-            minlength=len(histogram),
-        )
-    signal, noise, clipped_count, flushed_count = sums.tolist()
+def _measure(name: str, weight: Array, scheme: Scheme, left: str | None) -> Measurement:
+    q = quantize(weight, scheme)
+    restored, scales = q.dequantize(), np.broadcast_to(q.element_scales(), weight.shape)
+    # A scale that rounded down by its last bit has not clipped anything.
+    largest = scheme.element_format.max * (1 + 2**-20)
+    signal, noise, clipped, flushed = 0.0, 0.0, 0, 0
+    prefixes, step = np.zeros(2**16, np.int64), max(_BATCH // weight.shape[1], 1)
+    for start in range(0, len(weight), step):
+        rows = np.s_[start : start + step]
+        values, zero = astype(weight[rows], np.float64), restored[rows] == 0
+        with np.errstate(all="ignore"):  # a block of zeros may have a scale of zero
+            scaled = abs(values / scales[rows])
+            counts = np.bincount(scaled.astype(np.float32).view(np.uint32).ravel() >> 16)
+        prefixes[: len(counts)] += counts
+        signal += np.square(values).sum()
+        noise += np.square(values - restored[rows]).sum()
+        clipped += int(np.count_nonzero((scaled > largest) & ~zero))
+        flushed += int(np.count_nonzero(zero & (values != 0)))
+    histogram = np.bincount(_BIN_OF_PREFIX, prefixes[1:_FINITE_PREFIXES], len(EDGES) - 1)
     return Measurement(
         name,
         scheme,
-        x.size,
-        signal,
-        noise,
-        clipped_count / x.size,
-        flushed_count / x.size,
-        histogram,
+        weight.size,
+        bits=scheme.element_format.bits + 8 * q.scales.nbytes / weight.size,
+        signal=float(signal),
+        noise=float(noise),
+        clipped=clipped / weight.size,
+        flushed=flushed / weight.size,
+        histogram=histogram.astype(np.int64),
+        left=left,
     )
 
 
@@ -78,63 +99,36 @@ def inspect_model(
     source: PathLike,
     schemes: Sequence[SchemeLike] = DEFAULT_SCHEMES,
     *,
-    include: Sequence[str] = (),
-    exclude: Sequence[str] = (),
+    include: Patterns = (),
+    exclude: Patterns = (),
     progress: Progress | None = None,
 ) -> list[Measurement]:
-    """Measures each scheme on the linear layers' weights, or on those that `include` matches."""
-    resolved = dict.fromkeys(map(get_scheme, [schemes] if isinstance(schemes, str) else schemes))
-    model = Model(Path(source))
-    if model.groups:
-        raise ValueError(
-            f"{source} is quantised already ({model.groups[0].convention}): inspect the original"
-        )
-    check_patterns(model, *include, *exclude)
-    chosen = {
-        name for name, entry in model.entries.items() if not why_left(name, entry, include, exclude)
-    }
-    if not chosen:
-        raise ValueError("no tensor is a linear layer's weight: choose some with include")
-    measurements: list[Measurement] = []
-    for shard in model.shards:
-        for name, tensor in model.tensors(shard):
-            if name in chosen:
-                check_finite(name, tensor)
-                measurements += [measure(name, tensor, scheme) for scheme in resolved]
-                if progress:
-                    progress(len(measurements) // len(resolved), len(chosen))
+    """Measures each scheme on the linear layers' weights, or on those that `include` matches.
+
+    A measurement's `left` says why `quantize_model` would leave that weight, if it would.
+
+    >>> import fp8ref as fp, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fp.save(f"{folder}/plain", {"fc.weight": [[7, 0.125, 1, 0] * 8]})
+    ...     (m,) = fp.inspect_model(f"{folder}/plain", ["mxfp4"])
+    >>> m.tensor, m.bits, round(m.snr_db, 1), m.clipped, m.flushed
+    ('fc.weight', 4.25, 16.9, 0.25, 0.25)
+    """
+    listed = [schemes] if isinstance(schemes, str | Scheme) else schemes
+    resolved = dict.fromkeys(map(get_scheme, listed))
+    model = Model(source)
+    model.check_unquantized()
+    selection = Selection(model, include, exclude)
+    if not (chosen := [name for name in model.entries if not selection.why_unwanted(name)]):
+        raise nothing_chosen(map(selection.why_unwanted, model.entries))
+    measurements = []
+    for done, name in enumerate(chosen, 1):
+        check_finite(name, weight := model.read(name))
+        if is_conv1d(model, name):  # so that blocks run along the inputs, as in a linear layer
+            weight = np.ascontiguousarray(weight.T)
+        for scheme in resolved:
+            left = selection.why_unloadable(name, scheme.name) if scheme.name in LAYOUTS else None
+            measurements.append(_measure(name, weight, scheme, left))
+        if progress:
+            progress(done, len(chosen))
     return measurements
-
-
-def plot(measurements: Sequence[Measurement], path: PathLike) -> None:
-    """A panel for each scheme, with each tensor's histogram as one row over the format's range."""
-    schemes = list(dict.fromkeys(m.scheme for m in measurements))
-    names = list(dict.fromkeys(m.tensor for m in measurements))
-    size = (3.6 * len(schemes) + 3, min(2.5 + 0.16 * len(names), 10))
-    figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
-    panels = figure.subplots(1, len(schemes), sharey=True, squeeze=False)[0]
-    for panel, scheme in zip(panels, schemes, strict=True):
-        counts = np.array([m.histogram for m in measurements if m.scheme == scheme])
-        shades = counts / np.maximum(counts.max(1, keepdims=True), 1)
-        panel.pcolormesh(
-            _EDGES, np.arange(len(names) + 1) - 0.5, np.sqrt(shades), cmap="Blues", rasterized=True
-        )
-        fmt = scheme.element_format
-        limits = {
-            "zero below": fmt.smallest_subnormal / 2,
-            "smallest normal": fmt.smallest_normal,
-            "largest": fmt.max,
-        }
-        for (label, value), style in zip(limits.items(), (":", "--", "-"), strict=True):
-            panel.axvline(np.log2(value), color="firebrick", linestyle=style, label=label)
-        panel.set(
-            title=str(scheme),
-            xlabel="log2 |value / scale|",
-            xlim=(np.log2(fmt.smallest_subnormal) - 6, np.log2(fmt.max) + 2),
-        )
-    step = -(-len(names) // 48)
-    panels[0].set_yticks(range(0, len(names), step), names[::step], fontsize=7, parse_math=False)
-    panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    with replacing(path) as stream:
-        figure.savefig(stream, format=Path(path).suffix.removeprefix(".") or "png")

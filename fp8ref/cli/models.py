@@ -1,36 +1,46 @@
 """`quantize`, `dequantize` and `inspect`."""
 
+import errno
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 from rich.console import Console
+from rich.filesize import decimal
 from rich.progress import Progress as ProgressBar
 
-from ..checkpoints import inspection
-from ..checkpoints.convert import LAYOUTS, Outcome, Progress, dequantize_model, quantize_model
+from ..checkpoints.compressed import LAYOUTS
+from ..checkpoints.convert import Outcome, dequantize_model, quantize_model
+from ..checkpoints.inspection import DEFAULT_SCHEMES, Measurement, inspect_model, total
+from ..checkpoints.output import Progress
+from ..checkpoints.plot import plot
 from ..extras import require
-from ..scaling.schemes import get_scheme
+from ..scaling.schemes import Scheme, get_scheme
 from .display import print_table, summary
 from .options import Command
 
 
 @contextmanager
-def _progress(description: str) -> Iterator[Progress]:
+def _working(description: str) -> Iterator[Progress]:
     console = Console(stderr=True)
     with ProgressBar(console=console, disable=not console.is_terminal, transient=True) as bar:
         task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        try:
+            yield lambda done, count: bar.update(task, completed=done, total=count)
+        except MemoryError as error:
+            advice = "out of memory: this needs room for a whole shard and its largest tensor"
+            raise OSError(errno.ENOMEM, advice) from error
 
 
 def _selection(command: Command) -> Command:
-    click.option("--exclude", multiple=True, metavar="PATTERN", help="Leave these tensors.")(
-        command
-    )
+    click.option(
+        "--exclude", multiple=True, metavar="PATTERN", help="Leave these, such as '*.down_proj'."
+    )(command)
     return click.option(
         "--include",
         multiple=True,
@@ -47,49 +57,102 @@ def _places(command: Command) -> Command:
     return click.argument("source")(command)
 
 
-def _print_outcome(outcome: Outcome, verb: str) -> None:
-    gone = {"scales for activations": outcome.dropped, "other weight files": outcome.omitted_files}
-    dropped = {reason: names for reason, names in gone.items() if names}
-    for label, groups in ((verb, outcome.converted), ("left", outcome.left), ("dropped", dropped)):
-        for reason, names in groups.items():
-            click.echo(
-                f"{label} {len(names)} ({reason}): "
-                f"{', '.join(names[:2])}{', ...' * (len(names) > 2)}"
-            )
+def _print_names(verb: str, names_by_reason: Mapping[str, Sequence[str]]) -> None:
+    for reason, names in names_by_reason.items():
+        if names:
+            more = ", ..." if len(names) > 1 else ""
+            click.echo(f"{verb} {len(names)} ({reason}): {names[0]}{more}")
+
+
+def _print_outcome(verb: str, outcome: Outcome, output: Path) -> None:
+    _print_names(verb, outcome.converted)
+    _print_names("left", outcome.left)
+    _print_names("dropped", {"scales for activations": outcome.dropped})
+    _print_names("dropped", {"other weight files": outcome.omitted_files})
+    kind, shards = (
+        ("folder", output.glob("*.safetensors")) if output.is_dir() else ("file", [output])
+    )
+    size = sum(shard.stat().st_size for shard in shards)
+    click.echo(f"wrote the {kind} {output}, with {decimal(size)} of tensors")
 
 
 @click.command()
 @_places
-@click.option("--scheme", required=True, help=f"{', '.join(LAYOUTS)}.")
-@click.option("--scale-rule", help="Such as rceil for MX, or modelopt for NVFP4.")
+@click.option("--scheme", required=True, metavar="NAME", help=f"{', '.join(LAYOUTS)}.")
+@click.option("--scale-rule", metavar="RULE", help="Such as rceil for MX, or modelopt for NVFP4.")
 @_selection
 def quantize(source: str, output: str, scheme: str, **keywords: Any) -> None:
-    """Quantise SOURCE, a safetensors file or a model folder, into the compressed-tensors layout."""
-    with _progress("Quantising") as progress:
+    """Quantise SOURCE, a safetensors file or a model folder, into the compressed-tensors layout.
+
+    A folder gives a folder, which transformers loads if compressed-tensors is installed.
+    To choose a scheme, see `fp8ref inspect`.
+    """
+    with _working("Quantising") as progress:
         outcome = quantize_model(source, output, scheme, progress=progress, **keywords)
     click.echo(f"elements: {summary(get_scheme(scheme).element_format)}")
-    _print_outcome(outcome, "quantised")
+    _print_outcome("quantised", outcome, Path(output))
 
 
 @click.command()
 @_places
-@click.option("--dtype", help="float32, bfloat16 or float16. [default: the config's, else float32]")
+@click.option(
+    "--dtype",
+    metavar="TYPE",
+    help="float64, float32, bfloat16 or float16. [default: the config's, else float32]",
+)
 def dequantize(source: str, output: str, **keywords: Any) -> None:
-    """Turn a quantised safetensors file or model folder back into plain weights."""
-    with _progress("Dequantising") as progress:
+    """Turn SOURCE, a quantised safetensors file or model folder, back into plain weights."""
+    with _working("Dequantising") as progress:
         outcome = dequantize_model(source, output, progress=progress, **keywords)
-    _print_outcome(outcome, "dequantised")
+    _print_outcome("dequantised", outcome, Path(output))
 
 
-def _row(tensor: str, parts: list[inspection.Measurement]) -> dict[str, Any]:
-    size = sum(m.size for m in parts)
+def _check_plot(path: Path, source: Path) -> None:
+    """Now, rather than after the work."""
+    require("matplotlib", "plot")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path}")
+    if not path.parent.is_dir():
+        raise ValueError(f"--plot needs a folder that exists, unlike {path.parent}")
+    if path.resolve() == source.resolve():
+        raise ValueError("the plot must lie apart from the input")
+
+
+def _json_row(m: Measurement) -> dict[str, Any]:
     return {
-        "tensor": tensor,
-        "scheme": str(parts[0].scheme),
-        "snr_db": inspection.snr_db(sum(m.signal for m in parts), sum(m.noise for m in parts)),
-        "clipped": sum(m.clipped * m.size for m in parts) / size,
-        "flushed": sum(m.flushed * m.size for m in parts) / size,
+        "tensor": m.tensor,
+        "scheme": str(m.scheme),
+        "bits": m.bits,
+        "snr_db": m.snr_db if math.isfinite(m.snr_db) else None,
+        "clipped": m.clipped,
+        "flushed": m.flushed,
+        "left": m.left,
     }
+
+
+def _figures(m: Measurement) -> list[str]:
+    return [f"{m.snr_db:.1f}", f"{m.clipped:.2%}", f"{m.flushed:.2%}"]
+
+
+def _print_tables(columns: Mapping[str, Sequence[Measurement]]) -> None:
+    """A line for each weight; then the totals, last so that they stay on the screen."""
+    headings, weights = ["SNR, dB", "clipped", "flushed"], list(zip(*columns.values(), strict=True))
+    if len(columns) == 1:
+        print_table([["tensor", *headings], *([m.tensor, *_figures(m)] for (m,) in weights)])
+    else:
+        rows = ([weight[0].tensor, *(_figures(m)[0] for m in weight)] for weight in weights)
+        print_table([["SNR, dB", *columns], *rows])
+    click.echo()
+    totals = [["all weights", "bits", *headings, "lowest SNR"]]
+    for label, column in columns.items():
+        whole, lowest = total(column), min(m.snr_db for m in column)
+        totals.append([label, f"{whole.bits:.2f}", *_figures(whole), f"{lowest:.1f}"])
+    print_table(totals)
+    left: dict[str, dict[str, None]] = {}
+    for m in chain(*columns.values()):
+        if m.left:
+            left.setdefault(m.left, {})[m.tensor] = None
+    _print_names("quantize would leave", {reason: list(names) for reason, names in left.items()})
 
 
 @click.command()
@@ -98,48 +161,34 @@ def _row(tensor: str, parts: list[inspection.Measurement]) -> dict[str, Any]:
     "--scheme",
     "schemes",
     multiple=True,
-    help=f"Any scheme; may be repeated. [default: {', '.join(inspection.DEFAULT_SCHEMES)}]",
+    default=DEFAULT_SCHEMES,
+    metavar="NAME",
+    help=f"Any scheme or format; may be repeated. [default: {', '.join(DEFAULT_SCHEMES)}]",
 )
 @_selection
-@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
-@click.option("--plot", metavar="FILE", help="Draw the histograms, as a PNG, SVG or PDF.")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure, as JSON.")
+@click.option("--plot", "picture", metavar="FILE", help="Draw histograms, as a PNG, SVG or PDF.")
 def inspect(
-    source: str, schemes: tuple[str, ...], as_json: bool, plot: str | None, **keywords: Any
+    source: str, schemes: tuple[str, ...], as_json: bool, picture: str | None, **keywords: Any
 ) -> None:
-    """Compare schemes on each weight: signal to noise, and the shares clipped and flushed."""
-    if plot:
-        require("matplotlib", "plot")  # now, rather than after the work
-        if Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
-            raise ValueError(f"--plot needs a name that ends in .png, .svg or .pdf, not {plot}")
-        if Path(plot).resolve() == Path(source).resolve():
-            raise ValueError("the plot must lie apart from the input")
-    with _progress("Measuring") as progress:
-        found = inspection.inspect_model(
-            source, schemes or inspection.DEFAULT_SCHEMES, progress=progress, **keywords
-        )
-    used = list(dict.fromkeys(m.scheme for m in found))
-    for fmt in dict.fromkeys(scheme.element_format for scheme in used if not scheme.integer):
-        click.echo(summary(fmt), err=True)
-    rows = [_row(m.tensor, [m]) for m in found]
-    totals = [_row("all", [m for m in found if m.scheme == scheme]) for scheme in used]
+    """Compare schemes on the weights of SOURCE, a safetensors file or a model folder.
+
+    SNR is the signal-to-noise ratio: higher is better, and 6 dB halves the error. Clipped values
+    lay beyond the largest element, and flushed ones became zero. With one scheme, those shares
+    are shown for each weight.
+    """
+    if picture:
+        _check_plot(Path(picture), Path(source))
+    with _working("Measuring") as progress:
+        found = inspect_model(source, schemes, progress=progress, **keywords)
+    labels: dict[Scheme, str] = {get_scheme(name): name for name in schemes}
+    for fmt in dict.fromkeys(scheme.element_format for scheme in labels if not scheme.integer):
+        click.echo(f"elements: {summary(fmt)}", err=True)
+    columns = {name: [m for m in found if m.scheme == scheme] for scheme, name in labels.items()}
     if as_json:
-        exact = [
-            row | {"snr_db": None} if math.isinf(row["snr_db"]) else row for row in rows + totals
-        ]
-        click.echo(
-            json.dumps({"tensors": exact[: len(rows)], "totals": exact[len(rows) :]}, indent=2)
-        )
+        totals = [_json_row(total(column)) for column in columns.values()]
+        click.echo(json.dumps({"tensors": [*map(_json_row, found)], "totals": totals}, indent=2))
     else:
-        cells = (
-            [
-                r["tensor"],
-                r["scheme"],
-                f"{r['snr_db']:.1f}",
-                f"{r['clipped']:.2%}",
-                f"{r['flushed']:.2%}",
-            ]
-            for r in rows + totals
-        )
-        print_table([["tensor", "scheme", "SNR, dB", "clipped", "flushed"], *cells])
-    if plot:
-        inspection.plot(found, plot)
+        _print_tables(columns)
+    if picture:
+        plot(found, picture)

@@ -8,8 +8,8 @@ from ml_dtypes import bfloat16, float6_e2m3fn, float8_e3m4, float8_e4m3fn, float
 from support import assert_same, run_command
 
 import fp8ref as fp
-from fp8ref.checkpoints import models
-from fp8ref.checkpoints.convert import LAYOUTS
+from fp8ref.checkpoints import output
+from fp8ref.checkpoints.compressed import LAYOUTS
 from fp8ref.checkpoints.shards import write_arrays
 from fp8ref.scaling.schemes import SCHEMES
 
@@ -134,7 +134,7 @@ def test_a_failure_halfway_leaves_everything_whole(failure, model, tmp_path, mon
     command = f"quantize {model} {tmp_path}/q --scheme mxfp4"
     assert [run_command(command).exit_code for _ in range(2)] == [0, 2]
     before = snapshot()
-    monkeypatch.setattr(models, "write_arrays", write_one_shard)
+    monkeypatch.setattr(output, "write_arrays", write_one_shard)
     result = run_command(f"{command} --overwrite")
     assert result.exit_code and ("No space left" in result.stderr or "Aborted" in result.stderr)
     assert snapshot() == before
@@ -218,7 +218,9 @@ def test_inspect(tmp_path):
     assert (row["clipped"], row["flushed"]) == (0.25, 0.25)
     assert row["snr_db"] == pytest.approx(10 * np.log10((50 + 2**-6) / (1 + 2**-6)))
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
-    assert "a.weight mxfp4 16.9 25.00% 25.00%" in run_command(f"inspect {tmp_path}/m").words
+    assert "mxfp4 6.00 16.9 25.00% 25.00% 16.9" in run_command(f"inspect {tmp_path}/m").words
+    one_scheme = run_command(f"inspect {tmp_path}/m --scheme mxfp4")
+    assert "a.weight 16.9 25.00% 25.00%" in one_scheme.words
 
 
 def tiny_llama(transformers, torch):
