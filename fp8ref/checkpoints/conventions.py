@@ -23,7 +23,7 @@ UNSCALED = "a plain fp8ref array"  # of a type that safetensors lacks, so not qu
 _FP8 = ("F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ")
 _CODE_TYPES = (*_FP8, "F4", "U8", "I8", "U32", "I32")
 _METHODS = ("fp8", "compressed-tensors", "modelopt", "mxfp4")
-_NONE = (None, -1)  # how configs say that there are no blocks
+_NONE = (None, 0, -1)  # how configs say that there are no blocks
 _COMMON_BLOCKS = ((128, 128), (1, 128))
 # Scales for what flows through the model, which mean nothing once the weights are plain.
 ACTIVATION_SCALE = re.compile(
@@ -70,7 +70,8 @@ def _block_of(shape: Shape, grid: Shape, stated: Sequence[Shape], usual: Sequenc
     dividing = tuple(max(size // max(count, 1), 1) for size, count in zip(shape, grid, strict=True))
     if all(count in (1, size) for size, count in zip(shape, grid, strict=True)):
         return dividing  # for each tensor or channel, which a config may mix with blocks
-    blocks = fitting(stated) if stated else fitting(usual) or fitting([*_COMMON_BLOCKS, dividing])
+    guesses = [] if stated else [*_COMMON_BLOCKS, dividing]
+    blocks = fitting(stated) or fitting(usual) or fitting(guesses)
     if not blocks:
         origin = "block size in the config" if stated else "known block size"
         raise ValueError(f"no {origin} gives {grid} scales for shape {shape}")
@@ -141,7 +142,7 @@ def _compressed_nvfp4(packed: Array, scale: Array, divisor: Array) -> Quantized:
     """Its arithmetic is q x (s / G), which multiplying by 1 / G would not quite repeat."""
     try:
         with np.errstate(all="raise", under="ignore"):
-            scales = astype(scale, np.float32) / _tensor_scale(divisor)
+            scales = np.asarray(astype(scale, np.float32) / _tensor_scale(divisor))
     except FloatingPointError:
         raise ValueError(f"its scales cannot be divided by {divisor.item()}") from None
     return _fp4(packed, scales, Scheme("e2m1", 16))
@@ -229,4 +230,10 @@ def find_groups(
             f"unknown convention: {stray[0]} ({entries[stray[0]].dtype}) belongs to none "
             "that fp8ref knows"
         )
+    for name, entry in entries.items():
+        if method and name.endswith(".weight") and entry.dtype in _CODE_TYPES and name not in taken:
+            raise ValueError(
+                f"the config says that {name} ({entry.dtype}) is quantised, but it has no scale: "
+                "is a shard missing?"
+            )
     return groups

@@ -32,7 +32,7 @@ DTYPES = {
     "F8_E4M3FNUZ": "float8_e4m3fnuz",
     "F8_E5M2FNUZ": "float8_e5m2fnuz",
 }
-_MAX_AXES, _MAX_ELEMENTS = 32, 2**48
+_MAX_AXES, _MAX_ELEMENTS = 64, 2**48
 
 
 class Entry(NamedTuple):
@@ -82,11 +82,12 @@ def read_header(path: Path) -> tuple[dict[str, Entry], dict[str, str]]:
 
 def read_array(name: str, entry: Entry) -> Array:
     """The library gives FP8 only by copying a whole file, and panics if memory runs out."""
-    data = np.fromfile(entry.shard, np.uint8, entry.nbytes, offset=entry.offset)
+    data: Array = np.fromfile(entry.shard, np.uint8, entry.nbytes, offset=entry.offset)
     if data.size != entry.nbytes:
         raise ValueError(f"{entry.shard} was cut short while {name} was being read")
     if entry.dtype == "F4":
-        return unpack(data, "e2m1", entry.shape).view(ml_dtypes.float4_e2m1fn)
+        codes: Array = unpack(data, "e2m1", entry.shape).view(ml_dtypes.float4_e2m1fn)
+        return codes
     return data.view(DTYPES[entry.dtype]).reshape(entry.shape)
 
 

@@ -1,10 +1,20 @@
 import errno
 import json
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16, float6_e2m3fn, float8_e3m4, float8_e4m3fn, float8_e5m2
+from ml_dtypes import (
+    bfloat16,
+    float4_e2m1fn,
+    float6_e2m3fn,
+    float8_e3m4,
+    float8_e4m3fn,
+    float8_e5m2,
+)
 from support import assert_same, run_command
 
 import fp8ref as fp
@@ -208,6 +218,94 @@ def test_memory_follows_the_shard_and_not_the_model(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * weight.nbytes
+
+
+CAPPED = """
+import resource, sys
+import fp8ref.cli.models
+used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_DATA, (used + int(sys.argv[1]) * 2**20,) * 2)
+fp8ref.cli.main(sys.argv[2:])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="relies on Linux's RLIMIT_DATA")
+def test_under_a_memory_cap(tmp_path):
+    def run(megabytes):
+        command = [sys.executable, "-c", CAPPED, str(megabytes), "quantize", "--scheme", "mxfp4"]
+        return subprocess.run(
+            [*command, tmp_path / "in", tmp_path / "out"],
+            capture_output=True,
+            text=True,
+            # Each thread's stack counts towards the cap.
+            preexec_fn=lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
+        )
+
+    (tmp_path / "in").mkdir()
+    for k in range(12):  # 192 MiB in all
+        fp.save(tmp_path / f"in/{k}.safetensors", {f"l{k}.weight": np.ones((2048, 2048), "f")})
+    starved = run(8)
+    assert (starved.returncode, starved.stderr[:20]) == (2, "Error: out of memory")
+    assert list(tmp_path.iterdir()) == [tmp_path / "in"]
+    assert "quantised 12" in run(64).stdout
+
+
+@pytest.mark.parametrize("dtype", [float4_e2m1fn, float6_e2m3fn, float8_e3m4])
+def test_a_plain_narrow_array_is_not_a_quantised_weight(dtype, tmp_path):
+    table = np.array([[1, -1.5, 6]], dtype)
+    fp.save(tmp_path / "in", {"a.weight": X, "table": table, "table.bias": X[0]})
+    assert [m.tensor for m in fp.inspect_model(tmp_path / "in", "mxfp4")] == ["a.weight"]
+    fp.quantize_model(tmp_path / "in", tmp_path / "q", "mxfp4")
+    kept = fp.load(tmp_path / "q")["table"]
+    assert (kept.dtype, kept.tolist()) == (dtype, [[1, -1.5, 6]])
+
+
+def test_inspect_says_what_quantize_would_leave(tmp_path):
+    conv1d = np.float32([[6, 6 / 64]] * 32)  # exact only if each column has its own scale
+    weights = {"h.10.mlp.c_fc.weight": conv1d, "h.2.mlp.experts.0.weight": X}
+    fp.save(tmp_path / "in", weights)
+    expert, unsafe_expert, layer, _ = fp.inspect_model(tmp_path / "in", ["mxfp4", "mxfp8"])
+    assert (expert.left, layer.noise) == (None, 0)
+    assert "an expert" in unsafe_expert.left and "Conv1D" in layer.left
+    assert "quantize would leave 1 (a Conv1D" in run_command(f"inspect {tmp_path}/in").stdout
+
+
+def test_histograms_have_four_bins_to_a_binade(tmp_path):
+    fp.save(tmp_path / "in", {"a.weight": np.float32([[7, -0.125, 1, 1.125, 0, 2**-40]])})
+    (m,) = fp.inspect_model(tmp_path / "in", "mxfp4")
+    assert {k: n for k, n in enumerate(m.histogram) if n} == {0: 1, 84: 1, 96: 2, 107: 1}
+
+
+@pytest.mark.parametrize(
+    ("config", "tied"),
+    [
+        ({"tie_word_embeddings": True}, True),
+        ({"architectures": ["GemmaForCausalLM"]}, True),
+        ({"architectures": ["LlamaForCausalLM"], "tie_word_embeddings": False}, False),
+    ],
+)
+def test_a_tied_embedding_stays_plain(config, tied, model, tmp_path):
+    fp.save(model / "c.safetensors", {"embed_tokens.weight": X})
+    (model / "config.json").write_text(json.dumps(config))
+    outcome = fp.quantize_model(model, tmp_path / "q", "mxfp8", include="*", exclude="lm_head")
+    assert ("embed_tokens.weight" not in outcome.converted["mxfp8"]) == tied
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("inspect owner/name", "hf download owner/name --local-dir name"),
+        ("inspect model --exclude own", "try '*own*'"),
+        ("quantize model q --scheme mxfp4 --include norm", "left 1 (not a matrix)"),
+        ("quantize model/a.safetensors empty --scheme mxfp4", "empty is a folder"),
+    ],
+)
+def test_common_mistakes_get_advice(command, advice, model, monkeypatch):
+    monkeypatch.chdir(model.parent)
+    (model.parent / "empty").mkdir()
+    result = run_command(command)
+    assert (result.exit_code, advice in result.stderr) == (2, True)
 
 
 def test_inspect(tmp_path):
