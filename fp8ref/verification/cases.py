@@ -14,7 +14,7 @@ from .operations import Operation
 from .operations.base import Draws, columns_of
 from .operations.elementwise import Elementwise
 
-EXHAUSTIVE_BITS, MOST_EXHAUSTIVE_BITS = 16, 32
+EXHAUSTIVE_BITS, MAX_EXHAUSTIVE_BITS = 16, 32
 _RANDOM_FIELDS = 40_000  # at level 1, so that wide cases come in smaller numbers
 _CHUNK_FIELDS = 1 << 16
 
@@ -41,16 +41,21 @@ class Cases:
         index, shards = (as_integer("each part of shard", n) for n in self.shard)
         if not 1 <= index <= shards:
             raise ValueError(f"shard i/n needs i from 1 to n, unlike {index}/{shards}")
-        if self.exhaustive and self.operation.operand_bits > MOST_EXHAUSTIVE_BITS:
+        if self.exhaustive and self.operation.operand_bits > MAX_EXHAUSTIVE_BITS:
             raise ValueError(
                 f"{self.operation.name} has {self.operation.operand_bits} bits of operands; "
-                f"exhaustive vectors stop at {MOST_EXHAUSTIVE_BITS}"
+                f"exhaustive vectors stop at {MAX_EXHAUSTIVE_BITS}"
             )
 
     @property
     def enumerated(self) -> bool:
         few = self.exhaustive or self.operation.operand_bits <= EXHAUSTIVE_BITS
         return few and isinstance(self.operation, Elementwise)
+
+    @property
+    def at_least(self) -> int:
+        """How many were asked for, which is known before any is made."""
+        return max(self.count, 2**self.operation.operand_bits if self.enumerated else 0)
 
     def _every_input(self, draws: Draws, start: int, stop: int) -> Array:
         """In order, the first operand forming the high bits."""

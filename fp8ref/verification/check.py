@@ -1,8 +1,6 @@
 """Checking a dump of any length, in bounded memory."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,86 +8,23 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..codec.operands import Array
 from ..formats import Flags
 from ..formats.format import as_integer
 from . import manifest as manifests
+from .coverage import Coverage
 from .diagnosis import diagnose
-from .dumps import ArrayDump, Notes, TextDump, open_dump
-from .layout import parse_columns, parse_numbering
+from .dumps import Dump, Notes, open_dump
+from .layout import parse_columns, parse_rounding_codes
 from .observed import NO_FLAGS, Errors, Observed, Reference
 from .operations import Operation, get_operation
 from .report import Failure, Report
+from .sample import Sample
 
 MAX_LATENCY = 1000
-_BITMAP_BITS = 24
 _FEW_CASES = 32
-_SAMPLE_FIELDS = 1 << 19  # the diagnosis sees this much of the start, and as much of the rest
 
 
-class Coverage:
-    """Which inputs a dump had, if they are few enough to list; otherwise which corner classes."""
-
-    def __init__(self, operation: Operation) -> None:
-        self._operation, bits = operation, operation.operand_bits
-        self._seen = np.zeros(1 << bits, bool) if bits <= _BITMAP_BITS else None
-        self._corners: Counter[str] = Counter()
-
-    def add(self, inputs: Array) -> None:
-        if self._seen is None:
-            self._corners.update(self._operation.count_corners(inputs))
-            return
-        index = np.zeros(len(inputs), np.uint64)
-        for k, field in enumerate(self._operation.inputs):
-            if field.fmt:
-                index <<= np.uint64(field.bits)
-                index |= inputs[:, k]
-        self._seen[index.view(np.int64)] = True
-
-    def sentence(self, cases: int) -> str:
-        if self._seen is not None:
-            seen, total = np.count_nonzero(self._seen), len(self._seen)
-            return f"The dump covers {seen:,} of {total:,} inputs ({seen * 1000 // total / 10:g}%)."
-        reached = sum(map(bool, self._corners.values()))
-        return (
-            f"The dump covers at most {cases:,} of 2^{self._operation.operand_bits} inputs, "
-            f"and {reached} of {len(self._corners)} corner classes."
-        )
-
-
-class Sample:
-    """The start of the dump, whole; then failing and passing cases from the rest, ever sparser."""
-
-    def __init__(self, operation: Operation) -> None:
-        self._room = _SAMPLE_FIELDS // len(operation.columns)
-        self._head: list[Observed] = []
-        self._rest: dict[bool, list[Observed]] = {False: [], True: []}
-        self._strides = {False: 16, True: 1}
-        self.whole = True
-
-    def add(self, observed: Observed, failing: Array) -> None:
-        if sum(map(len, self._head)) < self._room:
-            self._head.append(observed)
-            return
-        self.whole = False
-        for failed, parts in self._rest.items():
-            rows = np.flatnonzero(failing == failed)[:: self._strides[failed]]
-            parts += [observed[rows]] if len(rows) else []
-            if sum(map(len, parts)) > self._room // 2 or len(parts) > 64:
-                merged = Observed.join(parts)
-                thinning = 2 if len(merged) > self._room // 2 else 1
-                parts[:], self._strides[failed] = (
-                    [merged[::thinning]],
-                    self._strides[failed] * thinning + thinning - 1,
-                )
-
-    def observed(self) -> Observed:
-        return Observed.join([*self._head, *self._rest[True], *self._rest[False]])
-
-
-def _cases(
-    dump: TextDump | ArrayDump, operation: Operation, latency: int
-) -> Iterator[tuple[Observed, int]]:
+def _cases(dump: Dump, operation: Operation, latency: int) -> Iterator[tuple[Observed, int]]:
     """Chunks of cases to judge, each with the number of this operation's lines that gave them."""
     waiting: list[Observed] = []
     first = 0
@@ -198,10 +133,10 @@ def check(
     resolved = get_operation(operation, **options)
     if not 0 <= as_integer("latency", latency) <= MAX_LATENCY or min(errors, expect or 0) < 0:
         raise ValueError(f"latency must be 0 to {MAX_LATENCY}, and errors and expect at least 0")
-    reference = Reference(resolved, check_nans, tuple(parse_numbering(rounding_codes).items()))
+    reference = Reference(resolved, check_nans, tuple(parse_rounding_codes(rounding_codes).items()))
     layout = None if columns is None else parse_columns(columns, resolved)
     path = Path(dump) if isinstance(dump, str | os.PathLike) else None
-    described = _manifest(path, manifest)
+    described = manifests.find(path, manifest)
 
     report, lines = Report(resolved.command_line()), 0
     coverage, sample = Coverage(resolved), Sample(resolved)
@@ -238,15 +173,3 @@ def check(
         if not sample.whole:
             report.diagnosis.append(f"This diagnosis rests on a sample of {len(kept):,} cases.")
     return report
-
-
-def _manifest(dump: Path | None, given: str | os.PathLike[str] | None) -> dict[str, Any] | None:
-    """The one given, or else the one beside the dump. Another tool's JSON there is ignored."""
-    if given is not None:
-        text = Path(given).read_bytes()
-        in_comment = re.match(rb"// (\{.*)", text)
-        return manifests.parse(in_comment[1] if in_comment else text, str(given))
-    if dump and dump.is_file() and (beside := manifests.path_beside(dump)).is_file():
-        text = beside.read_bytes()
-        return manifests.parse(text, str(beside)) if manifests.MARK.encode() in text else None
-    return None

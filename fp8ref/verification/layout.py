@@ -86,7 +86,7 @@ def parse_columns(
     return Layout(tuple(fields), tuple(selectors))
 
 
-def parse_numbering(numbering: str | Mapping[int, str]) -> dict[int, str]:
+def parse_rounding_codes(numbering: str | Mapping[int, str]) -> dict[int, str]:
     """A design's numbers for its rounding modes: "riscv", "softfloat", or "0=rne,1=rtz,..."."""
     if isinstance(numbering, str):
         if numbering.lower() in NUMBERINGS:

@@ -1,6 +1,8 @@
 """What a vector file records about itself, in a comment or in a JSON file beside it."""
 
 import json
+import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -58,3 +60,15 @@ def parse(text: str | bytes, origin: str) -> dict[str, Any]:
             f"up to {VERSION}"
         )
     return dict(manifest)
+
+
+def find(dump: Path | None, given: str | os.PathLike[str] | None) -> dict[str, Any] | None:
+    """The one given, or else the one beside the dump. Another tool's JSON there is ignored."""
+    if given is not None:
+        text = Path(given).read_bytes()
+        in_comment = re.match(rb"// (\{.*)", text)
+        return parse(in_comment[1] if in_comment else text, str(given))
+    if dump and dump.is_file() and (beside := path_beside(dump)).is_file():
+        text = beside.read_bytes()
+        return parse(text, str(beside)) if MARK.encode() in text else None
+    return None

@@ -104,7 +104,7 @@ class Reference:
 
     operation: Operation
     check_nans: bool = False
-    numbering: tuple[tuple[int, str], ...] = ()  # for a rounding column
+    rounding_codes: tuple[tuple[int, str], ...] = ()  # for a rounding column
 
     def modes_in(self, observed: Observed) -> list[tuple[Operation, Any]]:
         """The operation in each rounding mode that the rows ask for, and those rows."""
@@ -114,7 +114,7 @@ class Reference:
             raise ValueError(
                 "a rounding column needs an elementwise operation in a deterministic mode"
             )
-        names = dict(self.numbering)
+        names = dict(self.rounding_codes)
         unnamed = ~np.isin(observed.roundings, list(names)) & ~observed.unknown_inputs
         for row in np.flatnonzero(unnamed)[:1]:
             raise ValueError(

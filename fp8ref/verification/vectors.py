@@ -31,7 +31,7 @@ def _as_shard(shard: str | tuple[int, int]) -> tuple[int, int]:
     raise ValueError(f"a shard is i/n, such as 2/8, not {shard!r}")
 
 
-def count_cases(cases: Cases) -> Tally:
+def _count_cases(cases: Cases) -> Tally:
     tally = Tally()
     for _ in cases.rows(tally):
         pass
@@ -41,7 +41,7 @@ def count_cases(cases: Cases) -> Tally:
 def write_cases(cases: Cases, style: str, stream: BinaryIO) -> Tally:
     tally, description = Tally(corners=None if cases.enumerated else Counter()), {}
     if style not in COMMENTLESS_STYLES:  # the header needs the count
-        counted = count_cases(cases)
+        counted = _count_cases(cases)
         if style in ROM_STYLES and counted.left_out:
             raise ValueError(
                 f"a ROM needs every entry, and {counted.left_out} are NaN: choose their code "

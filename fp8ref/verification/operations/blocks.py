@@ -35,7 +35,7 @@ def _element_fields(port: str, scheme: Scheme, count: int) -> Iterator[Field]:
 
 
 @dataclass(frozen=True)
-class BlockQuantiser(Operation):
+class BlockQuantizer(Operation):
     """A block of values gives a scale and the elements. An NVFP4 tensor's scale is 1."""
 
     source: Format
@@ -176,7 +176,7 @@ class BlockQuantiser(Operation):
             }
 
     def tweaks(self, cases: Array, observed: Array) -> Iterator[Tweak]:
-        def keyword(operation: BlockQuantiser, key: str, value: Any) -> Operation:
+        def keyword(operation: BlockQuantizer, key: str, value: Any) -> Operation:
             return replace(
                 operation, keywords=tuple((dict(operation.keywords) | {key: value}).items())
             )

@@ -9,7 +9,7 @@ from ...codec.resolve import operand_formats, result_format
 from ...formats import OPERANDS, Format, get_format
 from ...scaling.schemes import SCHEMES
 from .base import Operation
-from .blocks import BlockDotProduct, BlockQuantiser
+from .blocks import BlockDotProduct, BlockQuantizer
 from .dot import DotProduct
 from .elementwise import ARITHMETIC, PREDICATES, Elementwise
 
@@ -44,7 +44,7 @@ def _block_operation(text: str, options: dict[str, Any]) -> Operation | None:
     text = re.sub(r"mx_(e\dm\d)", lambda match: _BY_ELEMENT.get(match[1], match[0]), text)
     if match := re.fullmatch(rf"(.+)_to_({_SCHEME})", text):
         rule, offset = options.pop("scale_rule", None), options.pop("scale_offset", 0)
-        return BlockQuantiser(get_format(match[1]), match[2], rule, tuple(options.items()), offset)
+        return BlockQuantizer(get_format(match[1]), match[2], rule, tuple(options.items()), offset)
     if match := re.fullmatch(rf"({_SCHEME})(?:_({_SCHEME}))?_dot(\d{{1,9}})", text):
         rounding = options.pop("rounding", "nearest_even")
         _refuse_options(text, options, "its sum is exact, and takes only a rounding")

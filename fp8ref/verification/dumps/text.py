@@ -1,100 +1,31 @@
-"""Reading a simulator's dump: hex fields among comments, headers and chatter."""
+"""A dump as text: hex fields among comments, headers and chatter."""
 
-import codecs
-import io
-import re
-import zipfile
-import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
-from ..codec.operands import Array
-from . import manifest
-from ._hex import scan
-from .layout import SKIPPED, Layout, field_name, parse_columns, standard_layouts
-from .operations import Field, Operation
-from .operations.base import columns_of
-from .styles import ROM_STYLES, packed_digits
-
-MAX_LINE = 1 << 16  # bytes; a dot product of the greatest length needs a third of this
-_BLOCK = 1 << 18
-_SEPARATORS = re.compile(r'[\s,;|"{}]+')
-_COMMENT = re.compile(r"/\*.*?\*/|(#|//|--(?!\S)|^\s*--|^\s*;\s).*")
-# Digits may be unknown: x and z from Verilog, u and w from VHDL.
-_TOKEN = re.compile(r"(0x|\d*'h)?([0-9a-fxzuw][0-9a-fxzuw_]*)")
-_GARBLED = re.compile(r"[0-9a-fxzuw]*[?-][0-9a-fxzuw?-]?")
-_WORD = re.compile(r"(?=[a-z]*[g-tvy])[a-z]{3}")
-
-
-@dataclass
-class Chunk:
-    values: Array  # a column for each of the layout's fields
-    unknown: Array  # where a field had an x or z digit
-    lines: Array
-
-
-@dataclass
-class Notes:
-    """What the reader met besides cases."""
-
-    chatter: int = 0
-    first_chatter: str = ""
-    comments: int = 0
-    damaged: int = 0
-    first_damaged: list[str] = field(default_factory=list)
-    manifest: dict[str, Any] | None = None
-
-    def damage(self, line: int, reason: str, text: str) -> None:
-        self.damaged += 1
-        if len(self.first_damaged) < 3:
-            self.first_damaged.append(f"line {line} {reason}: {text.strip()[:80]!r}")
-
-
-def _blocks(stream: BinaryIO, start: bytes) -> Iterator[bytes]:
-    """Whole lines, each ending in a line feed."""
-    rest, unread = b"", start.removeprefix(codecs.BOM_UTF8)
-    while unread or rest:
-        block, unread = rest + unread, stream.read(_BLOCK)
-        if b"\0" in block:
-            raise ValueError(
-                "the dump has NUL bytes: it is binary or UTF-16, and must be plain text"
-            )
-        cut = max(block.rfind(b"\n"), block.rfind(b"\r", 0, -1)) + 1 if unread else len(block)
-        block, rest = block[:cut], block[cut:]
-        if len(rest) > MAX_LINE:
-            raise ValueError(f"the dump has a line of more than {MAX_LINE:,} bytes")
-        if b"\r" in block:
-            block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if block:
-            yield block if block.endswith(b"\n") else block + b"\n"
-
-
-def _tokens(line: str) -> list[str]:
-    return [token for token in _SEPARATORS.split(_COMMENT.sub(" ", line.lower())) if token]
-
-
-def _looks_like_data(tokens: Sequence[str], fields: Sequence[Field]) -> bool:
-    """Whether a line that cannot be read is a damaged case, rather than chatter."""
-    hex_like = [bool(_TOKEN.fullmatch(token)) for token in tokens]
-    garbled = sum(map(bool, map(_GARBLED.fullmatch, tokens)))
-    if any(hex_like) and sum(hex_like) + garbled == len(tokens):
-        return True
-    if not any(character.isdigit() for token in tokens for character in token):
-        return False
-    mostly_hex = 2 <= sum(hex_like) >= len(tokens) / 2
-    one_bad_field = sum(hex_like) + 1 == len(tokens) == len(fields) and not _WORD.search(
-        " ".join(tokens)
-    )
-    # A message printed into the middle of a case.
-    interrupted = re.match(
-        rf"(?=.?\d)[0-9a-f]{{{fields[0].digits}}}( \d|[g-z][a-z]{{2}})", " ".join(tokens)
-    )
-    return mostly_hex or one_bad_field or bool(interrupted)
+from ...codec.operands import Array
+from .. import manifest
+from .._hex import scan
+from ..layout import SKIPPED, Layout, field_name, parse_columns, standard_layouts
+from ..operations import Operation
+from ..operations.base import columns_of
+from ..styles import ROM_STYLES, packed_digits
+from .base import Chunk, Notes
+from .lines import (
+    HEX,
+    SEPARATORS,
+    WORD,
+    blocks_of,
+    looks_like_case,
+    refuse_long_line,
+    tokens_of,
+    value_of,
+    without_comments,
+)
 
 
 class TextDump:
@@ -105,7 +36,7 @@ class TextDump:
     ) -> None:
         self.notes, self._operation = Notes(), operation
         self._headers: set[int] = set()
-        self._blocks = _blocks(stream, start)
+        self._blocks = blocks_of(stream, start)
         self._in_comment = False
         self._padded = self._prefixed = False  # a leading zero in the last column; a 0x
         self._lines_before = 0
@@ -121,7 +52,7 @@ class TextDump:
 
     def _settle_layout(self, lines: list[str]) -> bool:
         votes: Counter[tuple[Layout, bool]] = Counter()
-        for number, tokens in enumerate(map(_tokens, lines), self._lines_before + 1):
+        for number, tokens in enumerate(map(tokens_of, lines), self._lines_before + 1):
             if not votes and self._is_header(tokens):
                 self._headers.add(number)
                 if not self._given and (named := self._named_layout(tokens)):
@@ -142,7 +73,7 @@ class TextDump:
         names = [token for token in tokens if token.isidentifier()]
         if not tokens or len(set(names)) < len(tokens):
             return False
-        if not all(map(_TOKEN.fullmatch, tokens)):
+        if not all(map(HEX.fullmatch, tokens)):
             return len(tokens) in widths or self._named_layout(tokens) is not None
         narrow = all(own.digits == 1 for own in self._operation.inputs)
         return not narrow and len(tokens) in widths and all(len(token) == 1 for token in tokens)
@@ -166,7 +97,7 @@ class TextDump:
     def _readings(self, tokens: Sequence[str]) -> Iterator[tuple[Layout, bool]]:
         for layout in self._choices:
             pairs = zip(tokens, layout.fields, strict=False)
-            if not all(own == SKIPPED or _TOKEN.fullmatch(token) for token, own in pairs):
+            if not all(own == SKIPPED or HEX.fullmatch(token) for token, own in pairs):
                 continue
             digits = sum(own.digits for own in layout.fields)
             if len(tokens) == len(layout.fields):
@@ -185,8 +116,7 @@ class TextDump:
     def _read_block(self, block: bytes) -> Chunk:
         fields = self.layout.fields
         values, lengths, starts = scan(block, 1 if self._packed else len(fields))
-        if np.diff(starts).max() > MAX_LINE:
-            raise ValueError(f"the dump has a line of more than {MAX_LINE:,} bytes")
+        refuse_long_line(np.diff(starts).max())
         lines = np.arange(self._lines_before, self._lines_before + len(values)) + 1
         self._lines_before += len(values)
 
@@ -233,7 +163,12 @@ class TextDump:
         return columns_of(shifted[0], *masked), is_case
 
     def _find_cut_fields(
-        self, values: Array, lengths: Array, is_case: Array, lines: Array, text: Any
+        self,
+        values: Array,
+        lengths: Array,
+        is_case: Array,
+        lines: Array,
+        text: Callable[[int], str],
     ) -> None:
         """In a dump that pads its fields, a short one has lost digits."""
         digits = np.array(
@@ -261,7 +196,7 @@ class TextDump:
         if self._in_comment:
             _, closed, line = line.partition("*/")
             self._in_comment = not closed
-        line = _COMMENT.sub(" ", line)
+        line = without_comments(line)
         if not self._in_comment and line.lstrip().startswith("/*"):
             line, self._in_comment = "", True
         return line
@@ -273,11 +208,11 @@ class TextDump:
             if self.notes.manifest.get("style") in ROM_STYLES:
                 raise ValueError("this is a look-up ROM, which has no cases to check")
             return None
-        tokens, fields = _tokens(self._uncommented(line)), self.layout.fields
+        tokens, fields = tokens_of(self._uncommented(line)), self.layout.fields
         if line.split() == ["-" * own.digits for own in fields]:  # VHDL's don't-care digits
             return [None] * len(fields)
-        if not tokens or (number in self._headers and not any(map(_WORD.search, tokens))):
-            self.notes.comments += not tokens and bool(_SEPARATORS.sub("", line))
+        if not tokens or (number in self._headers and not any(map(WORD.search, tokens))):
+            self.notes.comments += not tokens and bool(SEPARATORS.sub("", line))
             return None
         if self._packed and len(tokens) == 1 and tokens[0].startswith("@"):
             return None  # $readmemh's address
@@ -295,10 +230,10 @@ class TextDump:
                 for token, own in zip(tokens, fields, strict=True)
             )
             return [
-                _number(token, own.digits, self._prefixed, own == SKIPPED)
+                value_of(token, own.digits, self._prefixed, own == SKIPPED)
                 for token, own in zip(tokens, fields, strict=True)
             ]
-        if _looks_like_data(tokens, fields):
+        if looks_like_case(tokens, fields):
             wanted = "one packed word" if self._packed else f"{len(fields)} hex fields"
             self.notes.damage(number, f"is damaged or cut off (it needs {wanted})", line)
         else:
@@ -307,65 +242,3 @@ class TextDump:
                 self.notes.first_chatter or f"line {number}: {line.strip()[:80]!r}"
             )
         return None
-
-
-def _number(token: str, digits: int, prefixed: bool, skipped: bool) -> int | None:
-    match = _TOKEN.fullmatch(token)
-    # "0x3f" may be four digits, one unknown, unless the dump has shown that it uses prefixes.
-    if not match or (match[1] == "0x" and len(token) == digits and not prefixed and not skipped):
-        return None
-    try:
-        value = int(match[2].replace("_", ""), 16)
-    except ValueError:
-        return None
-    return None if value >> 64 and digits == 16 else min(value, 2**64 - 1)
-
-
-class ArrayDump:
-    """An npz file with an array for each port."""
-
-    def __init__(self, stream: BinaryIO, operation: Operation, layout: Layout | None) -> None:
-        self.notes = Notes()
-        try:
-            with np.load(stream) as archive:
-                arrays = dict(archive)
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            MemoryError,
-            OSError,
-            RuntimeError,
-            ValueError,
-        ) as error:
-            raise ValueError(f"the npz file is damaged: {error}") from error
-        if "manifest" in arrays:
-            self.notes.manifest = manifest.parse(str(arrays.pop("manifest")), "the npz's manifest")
-        self.layout = layout or parse_columns(list(arrays), operation)
-        self._columns = [c for array in arrays.values() for c in np.atleast_2d(np.transpose(array))]
-        shapes = {column.shape for column in self._columns}
-        if len(self._columns) != len(self.layout.fields) or len(shapes) > 1 or len(min(shapes)) > 1:
-            raise ValueError(f"the npz file's arrays do not have the shapes of {operation.name}")
-        for own, column in zip(self.layout.fields, self._columns, strict=True):
-            if column.dtype.kind not in "iu" or (
-                column.size and not 0 <= column.min() <= column.max() < 2**own.bits
-            ):
-                raise ValueError(f"the npz file's {own.name} must be integers of {own.bits} bits")
-
-    def __iter__(self) -> Iterator[Chunk]:
-        step = max(1, _BLOCK // len(self._columns))
-        for start in range(0, len(self._columns[0]), step):
-            values = columns_of(*(column[start : start + step] for column in self._columns))
-            yield Chunk(values, np.zeros(values.shape, bool), np.arange(len(values)) + start + 1)
-
-
-def open_dump(
-    stream: BinaryIO, operation: Operation, layout: Layout | None
-) -> TextDump | ArrayDump:
-    start = stream.read(_BLOCK)
-    if not start.startswith(b"PK\3\4"):
-        return TextDump(stream, start, operation, layout)
-    if not stream.seekable():
-        stream = io.BytesIO(start + stream.read())
-    stream.seek(0)
-    return ArrayDump(stream, operation, layout)
