@@ -38,6 +38,8 @@ def _errors_as_messages() -> Iterator[None]:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         raise UnusableInput(f"{place}{error.strerror or error}") from error
+    except MemoryError as error:
+        raise UnusableInput(f"out of memory. {error}".strip()) from error
     except (ImportError, TypeError, ValueError) as error:
         raise UnusableInput(str(error)) from error
 

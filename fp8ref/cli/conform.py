@@ -9,16 +9,29 @@ import click
 from ..formats import get_format
 from ..verification.conformance import SOURCES
 from ..verification.conformance import conform as run_suite
+from .command import SectionedCommand
 from .display import summary
 from .options import mode_options
 from .scheduler import connected, scheduler_option
 
 
-@click.command()
+@click.command(cls=SectionedCommand)
 @click.argument("target")
-@click.option("--format", "formats", multiple=True, help="Only this format; may be repeated.")
-@click.option("--source", "sources", multiple=True, help=f"[default: {', '.join(SOURCES)}]")
-@click.option("--device", default="cpu", show_default=True, help="For torch.")
+@click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    metavar="FORMAT",
+    help="Only this format; may be repeated.",
+)
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="FORMAT",
+    help=f"Only inputs of this type; may be repeated.  [default: {', '.join(SOURCES)}]",
+)
+@click.option("--device", default="cpu", metavar="DEVICE", show_default=True, help="For torch.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @scheduler_option
 @mode_options

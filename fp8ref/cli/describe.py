@@ -9,7 +9,19 @@ import click
 from .. import explain as explaining
 from .. import oracle
 from ..formats import Format, get_format, get_mode, named_formats
-from .display import flag_names, hex_code, mode_summary, number, print_table, summary
+from ..formats.names import CATALOGUE
+from ..text import table
+from .command import SectionedCommand
+from .display import (
+    flag_names,
+    hex_code,
+    mode_summary,
+    number,
+    print_table,
+    summary,
+    width,
+    wrapped,
+)
 from .options import mode_options
 
 
@@ -24,12 +36,18 @@ def _short(x: Fraction) -> str:
     return f"{Decimal(x.numerator) / x.denominator:.4g}"
 
 
+def _dtype_name(fmt: Format) -> str:
+    """From the catalogue, since `fmt.dtype` would load ml_dtypes, which is slow."""
+    names = next(names for names in CATALOGUE if names[0] == fmt.name)
+    return next((name for name in names if name.startswith(("float", "bfloat"))), "-")
+
+
 def _list_formats() -> None:
     header = ["name", "dtype", "s,e,m", "bias", "specials", "max", "smallest"]
     rows = [
         [
             fmt,
-            fmt.dtype or "-",
+            _dtype_name(fmt),
             f"{fmt.signed:d},{fmt.exponent_bits},{fmt.mantissa_bits}",
             fmt.bias,
             fmt.specials,
@@ -86,9 +104,28 @@ def _rounding_row(name: str, result: oracle.Result, x: oracle.Value, fmt: Format
     return [name, *_code_row(result.code, fmt), *errors, flag_names(result.flags)]
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # so that -0.3 is a value
+def _fitted(neighbours: list[list[str]], roundings: list[list[str]]) -> str:
+    """One table; or, in a terminal too narrow for it, two with fewer columns."""
+    header = [*neighbours[0], "error", "relative", "flags"]
+    whole = table([header, *neighbours[1:], [], *roundings])
+    if max(map(len, whole.splitlines())) <= width():
+        return whole
+    kept = [k for k, name in enumerate(header) if name not in ("fields", "relative")]
+    narrow = table([row[k] for k in kept] for row in [header, *roundings])
+    return f"{table(neighbours)}\n\n{narrow}"
+
+
+# Unknown options are let through, so that -0.3 is a value.
+@click.command(cls=SectionedCommand, context_settings={"ignore_unknown_options": True})
 @click.argument("value")
-@click.option("--format", "name", default="e4m3", show_default=True, help="The format.")
+@click.option(
+    "--format",
+    "name",
+    default="e4m3",
+    metavar="FORMAT",
+    show_default=True,
+    help="Any that `fp8ref formats` lists or describes.",
+)
 @mode_options
 def explain(value: str, name: str, mode: dict[str, Any]) -> None:
     """Show a value's or a code's fields, neighbours, error and every rounding.
@@ -112,12 +149,10 @@ def explain(value: str, name: str, mode: dict[str, Any]) -> None:
     rows = [["", "code", "fields", "value"], *below, *own, *above]
     if code is None:
         click.echo(f"mode: {mode_summary(resolved)}")
-        rows[0] += ["error", "relative", "flags"]
-        rows += [[], *(_rounding_row(*item, x, fmt) for item in found.roundings.items())]
-    click.echo()
-    print_table(rows)
+    roundings = [_rounding_row(*item, x, fmt) for item in found.roundings.items()]
+    click.echo(f"\n{_fitted(rows, roundings) if code is None else table(rows)}")
     if code is None and found.chances:
         chances = (
             f"{hex_code(c, fmt)} with probability {_short(p)}" for c, p in found.chances.items()
         )
-        click.echo(f"stochastic: {', '.join(chances)}")
+        click.echo(wrapped(f"stochastic: {', '.join(chances)}"))

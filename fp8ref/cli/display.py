@@ -1,5 +1,8 @@
 """Text that several commands print."""
 
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import click
@@ -32,6 +35,22 @@ def mode_summary(mode: Mode) -> str:
     if mode.nan is not None:
         changes["nan"] = f"{mode.nan:#x}"
     return ", ".join(f"{key}={value}" for key, value in changes.items())
+
+
+def width() -> int:
+    """The terminal's. Output to a file or a pipe is never fitted."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+
+
+def wrapped(text: str) -> str:
+    """Broken between words. A command stays on one line, so that it can be copied."""
+    wrapper = textwrap.TextWrapper(
+        width(), subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+    )
+    return "\n".join(
+        line if len(line) <= wrapper.width or "fp8ref " in line else wrapper.fill(line)
+        for line in text.split("\n")
+    )
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

@@ -5,7 +5,6 @@ from functools import partial
 
 import click
 
-from ..formats import get_format
 from ..targets import targets
 from ..verification.selftest import selftest as run_selftest
 from .scheduler import connected, scheduler_option
@@ -13,17 +12,29 @@ from .scheduler import connected, scheduler_option
 
 @click.command()
 @click.option("--exhaustive", is_flag=True, help="Sweep all 2^32 float32 inputs too (minutes).")
-@click.option("--format", "names", multiple=True, help="Only this format; may be repeated.")
+@click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    metavar="FORMAT",
+    help="Only this format; may be repeated.",
+)
 @scheduler_option
-def selftest(exhaustive: bool, names: tuple[str, ...], scheduler: str | None) -> None:
+def selftest(exhaustive: bool, formats: tuple[str, ...], scheduler: str | None) -> None:
     """Check this build, on this CPU, against the exact oracle."""
     from rich.console import Console
     from rich.progress import track
 
     console, start = Console(stderr=True), time.perf_counter()
-    shown = partial(track, description="Checking", console=console, disable=not console.is_terminal)
+    shown = partial(
+        track,
+        description="Checking",
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
     with connected(scheduler) as client:
-        report = run_selftest(exhaustive, map(get_format, names), shown, client=client)
+        report = run_selftest(exhaustive, formats, track=shown, client=client)
     for failure in report.failures[:20]:
         click.echo(failure)
     swept = f", swept on {', '.join(sorted(report.swept_on))}" if exhaustive else ""

@@ -11,13 +11,13 @@ from ..verification.operations import Operation
 from ..verification.styles import STYLES
 from ..verification.testbench import write_testbench
 from ..verification.vectors import write_vectors
-from .options import TestFloatCommand, case_options, choice, integer, operation_argument
+from .command import TestFloatCommand
+from .options import case_options, choice, integer, operation_argument
 
 
 def _print_tally(tally: Tally, shard: str | None = None) -> None:
-    lines = [f"{tally.cases:,} cases{': every input' if tally.corners is None else ''}"]
-    if shard:
-        lines = [f"{tally.cases:,} cases: shard {shard}"]
+    extent = f": shard {shard}" if shard else ": every input" if tally.corners is None else ""
+    lines = [f"{tally.cases:,} cases{extent}"]
     if tally.left_out:
         lines.append(
             f"{tally.left_out:,} left out: they need a NaN, which the format lacks (see --nan)"
@@ -38,8 +38,19 @@ def _print_tally(tally: Tally, shard: str | None = None) -> None:
 
 
 @click.command(cls=TestFloatCommand)
-@click.option("-o", "--output", default="-", metavar="FILE", help="[default: standard output]")
-@click.option("--style", type=choice(*STYLES), help="[default: by FILE's suffix, else testfloat]")
+@click.option(
+    "-o",
+    "--output",
+    default="-",
+    metavar="FILE",
+    help="Where to write.  [default: standard output]",
+)
+@click.option(
+    "--style",
+    type=choice(*STYLES),
+    metavar="STYLE",
+    help=f"{', '.join(STYLES)}.  [default: by FILE's suffix, else testfloat]",
+)
 @click.option("--shard", metavar="I/N", help="Only part I, from 1, of N consecutive parts.")
 @case_options
 @operation_argument
@@ -57,12 +68,17 @@ def _pairs(items: Sequence[str], example: str) -> dict[str, str]:
     pairs = [item.partition("=") for group in items for item in group.split(",")]
     if not all(equals for _, equals, _ in pairs):
         raise click.UsageError(f"expected a list such as {example}, not {','.join(items)!r}")
-    return {key.strip(): value.strip() for key, _, value in pairs}
+    found = {key.strip(): value.strip() for key, _, value in pairs}
+    if len(found) < len(pairs):
+        raise click.UsageError(f"a name is repeated in {','.join(items)!r}")
+    return found
 
 
 @click.command(cls=TestFloatCommand)
 @click.option("-o", "--output", required=True, metavar="DIR", help="For bench.v and vectors.memh.")
-@click.option("--module", default="dut", show_default=True, help="The module under test.")
+@click.option(
+    "--module", default="dut", metavar="NAME", show_default=True, help="The module under test."
+)
 @click.option(
     "--ports",
     multiple=True,
@@ -70,9 +86,9 @@ def _pairs(items: Sequence[str], example: str) -> dict[str, str]:
     help="Its names for a, b, c, random, y and flags.",
 )
 @click.option("--flags/--no-flags", default=True, help="Whether it has a 5-bit flags output.")
-@click.option("--latency", default=0, help="Rising clock edges from inputs to result.")
-@click.option("--clock", metavar="NAME", help="[default: clk, if there is a latency]")
-@click.option("--reset", metavar="NAME", help="Held active for four cycles at the start.")
+@click.option("--latency", default=0, metavar="N", help="Rising clock edges from inputs to result.")
+@click.option("--clock", metavar="NAME", help="Its clock.  [default: clk, if there is a latency]")
+@click.option("--reset", metavar="NAME", help="Its reset: high for the first four cycles.")
 @click.option("--reset-low", is_flag=True, help="The reset is active low.")
 @click.option("--tie", multiple=True, metavar="NAME=VALUE", help="Hold another input constant.")
 @click.option("--check-nans", is_flag=True, help="Compare NaN codes, bit for bit.")
@@ -87,7 +103,8 @@ def testbench(
         write_testbench(operation, output, ports=_pairs(ports, "a=in,y=out"), ties=ties, **keywords)
     )
     click.echo(
-        f"In {output}, run either of:\n  iverilog -g2012 bench.v DESIGN.v && vvp a.out\n"
-        "  verilator --binary -Wno-fatal --top-module bench bench.v DESIGN.v && obj_dir/Vbench",
+        f"In {output}, with the module {keywords['module']} in DESIGN.v, run either of:\n"
+        "  iverilog -g2012 bench.v DESIGN.v && vvp a.out\n"
+        "  verilator --binary -Wno-fatal --top bench bench.v DESIGN.v && obj_dir/Vbench",
         err=True,
     )

@@ -19,6 +19,7 @@ from .cluster import scheduled
 from .libraries import Cast, casts_of
 from .operations import Field
 from .operations.elementwise import Elementwise
+from .operations.names import format_list
 
 SOURCES = ("f64", "f32", "f16", "bf16")
 # The matrix's columns, and words from the names of the corner classes that fall in each.
@@ -163,9 +164,7 @@ class _Trial:
         ) | self.foreign
 
     def unspecified(self) -> Array:
-        """No standards say what an unsigned format makes of a negative value, nor agree on E8M0's
-        ends.
-        """
+        """No standard covers a negative value in an unsigned format; they differ on E8M0's ends."""
         fmt = self.strict.to
         if fmt.signed or fmt.p3109 or "profile" in dict(self.strict.keywords):
             return np.zeros(len(self.x), bool)
@@ -199,15 +198,8 @@ def _judge(label: str, trial: _Trial) -> Row:
     row = Row(label, conventions=conventions)
     for name in COLUMNS:
         here = trial.columns == name
-        row.cells[name] = (
-            WRONG
-            if wrong[here].any()
-            else PERMITTED
-            if departs[here].any()
-            else RIGHT
-            if here.any()
-            else UNTESTED
-        )
+        verdicts = ((WRONG, wrong & here), (PERMITTED, departs & here), (RIGHT, here))
+        row.cells[name] = next((word for word, rows in verdicts if rows.any()), UNTESTED)
 
     for via in map(get_format, ("f32", "f16", "bf16")):
         twice = Elementwise(
@@ -260,9 +252,7 @@ def conform(
     >>> conform("ml_dtypes", ["e4m3"]).passed
     True
     """
-    chosen, origins = (
-        [*map(get_format, [x] if isinstance(x, str | Format) else x)] for x in (formats, sources)
-    )
+    chosen, origins = format_list(formats), format_list(sources)
     if lacking := [source for source in origins if source.dtype is None]:
         raise ValueError(f"{lacking[0]} has no dtype, so it cannot be a source of values")
     jobs = []

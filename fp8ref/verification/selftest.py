@@ -14,10 +14,11 @@ from ..codec.functions import convert
 from ..codec.operands import Array
 from ..codec.resolve import ufunc
 from ..codec.seeds import random_bits
-from ..formats import F32, F64, ROUNDINGS, Format, Mode, get_format
+from ..formats import F32, F64, ROUNDINGS, Format, FormatLike, Mode
 from ..targets import active_target, targets, using_target
 from .cluster import scheduled
 from .operations.corners import conversion_corners
+from .operations.names import format_list
 from .thresholds import END, Runs, runs, tabled_formats, tabled_modes
 
 _CHUNK = 1 << 17  # float32 patterns at a time, few enough to stay in cache
@@ -93,9 +94,11 @@ def _check_decoding(fmt: Format, report: Report) -> None:
 def _check_sample(source: Format, fmt: Format, report: Report) -> None:
     """Codes and flags at some corners, in every rounding mode, with and without flushing."""
     corners = conversion_corners(source, fmt)
-    flushes: list[bool | str] = [False, "after"]
+    flushes: list[bool | str] = [False, "after"] if fmt.zero else [False]
+    nan = 0 if fmt.nan_code is None else None
     for seed, (rounding, flush) in enumerate(product(ROUNDINGS, flushes)):
-        mode = Mode(rounding, flush=flush, random_bits=16 if "stochastic" in rounding else None)
+        bits = 16 if "stochastic" in rounding else None
+        mode = Mode(rounding, flush=flush, nan=nan, random_bits=bits)
         inputs = np.random.default_rng(seed).choice(corners, _SAMPLE)
         random = random_bits(seed, _SAMPLE)
         pairs = zip(inputs.tolist(), random.tolist(), strict=True)
@@ -129,9 +132,9 @@ def _add_sweep(result: Callable[[], Report], report: Report) -> None:
 
 def selftest(
     exhaustive: bool = False,
-    formats: Iterable[Format] = (),
-    track: Callable[[list[Step]], Iterable[Step]] = iter,
+    formats: Iterable[FormatLike] = (),
     *,
+    track: Callable[[list[Step]], Iterable[Step]] = iter,
     client: Any = None,
 ) -> Report:
     """Holds the C core to the oracle. `track` may wrap the steps in a progress display.
@@ -139,19 +142,22 @@ def selftest(
     `exhaustive` adds every float32 input for each format and deterministic mode, which takes
     minutes. `formats` narrows the choice, to any of 8 bits or fewer. With a `dask.distributed`
     `client`, its workers do the exhaustive sweeps.
+
+    >>> selftest(formats=["e2m1"]).failures
+    []
     """
     if client is not None and not exhaustive:
         raise ValueError("a cluster runs only the exhaustive sweeps, so ask for those too")
-    chosen = list(formats) or tabled_formats()
+    named = format_list(formats)
+    chosen = named or tabled_formats()
     if too_wide := [fmt for fmt in chosen if fmt.bits > 8]:
         raise ValueError(f"the self-test takes formats of 8 bits or fewer, not {too_wide[0]}")
-    sources, results = ("f64", "f32", "f16", "bf16", "e5m2"), ("e4m3", "f16", "tf32")
+    sources = format_list(["f64", "f32", "f16", "bf16", "e5m2"])
+    results = named or format_list(["e4m3", "f16", "tf32"])
     tables = list(product(chosen, tabled_modes()))
 
     steps: list[Step] = [partial(_check_decoding, fmt) for fmt in chosen]
-    steps += [
-        partial(_check_sample, get_format(a), get_format(b)) for a, b in product(sources, results)
-    ]
+    steps += [partial(_check_sample, *pair) for pair in product(sources, results)]
     steps += [partial(_check_table, *table) for table in tables]
     report = Report()
     with scheduled([partial(_sweep, *table) for table in tables if exhaustive], client) as sweeps:

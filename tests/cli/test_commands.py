@@ -20,6 +20,18 @@ def test_formats():
     assert "65504" in run("formats f16").words
 
 
+def test_the_listed_dtypes_are_the_real_ones():
+    rows = [line.split() for line in run("formats").stdout.split("\n\n")[0].splitlines()[1:]]
+    assert [row[1] for row in rows] == [str(fp.get_format(row[0]).dtype or "-") for row in rows]
+
+
+def test_a_narrow_terminal_gets_a_narrow_explanation(monkeypatch):
+    monkeypatch.setattr("fp8ref.cli.describe.width", lambda: 80)
+    result = run("explain 1e-40 --format bf16")
+    assert max(map(len, result.stdout.splitlines())) <= 80
+    assert "toward_positive 0x0002 1.8367099231598242e-40 8.367e-41 inexact" in result.words
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
@@ -42,7 +54,7 @@ def test_explain(arguments, expected):
 
 
 def test_selftest():
-    result = run("selftest --format e2m1 --format e2m1,bias=200")
+    result = run("selftest --format e8m0 --format e2m1,bias=200")
     assert (result.exit_code, result.words[:7]) == (0, "passed:")
 
 

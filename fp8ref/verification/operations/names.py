@@ -1,12 +1,13 @@
 """From a name in TestFloat's style, and keywords, to an Operation."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 from ...arithmetic.accumulators import get_accumulator
 from ...codec.resolve import operand_formats, result_format
-from ...formats import OPERANDS, Format, get_format
+from ...formats import OPERANDS, Format, FormatLike, get_format
 from ...scaling.schemes import SCHEMES
 from .base import Operation
 from .blocks import BlockDotProduct, BlockQuantizer
@@ -20,6 +21,12 @@ _BLOCK_SCHEMES = {name: s for name, s in SCHEMES.items() if isinstance(s.block, 
 _SCHEME = "|".join(_BLOCK_SCHEMES)
 _BY_ELEMENT = {str(s.element): name for name, s in _BLOCK_SCHEMES.items() if name.startswith("mx")}
 _MAX_LENGTH = 400
+
+
+def format_list(formats: FormatLike | Iterable[FormatLike]) -> list[Format]:
+    """A lone name counts as a list of one."""
+    several = isinstance(formats, Iterable) and not isinstance(formats, str)
+    return [*map(get_format, formats if several else [formats])]  # type: ignore[arg-type]
 
 
 def _formats(text: str) -> list[Format]:
