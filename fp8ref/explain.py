@@ -2,15 +2,21 @@
 
 import re
 from dataclasses import dataclass, replace
-from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from math import inf, nan
 
 from . import oracle
 from .formats import DEFAULT_RANDOM_BITS, DETERMINISTIC, Format, Mode
 
-_EXPONENT_LIMIT = 5000  # far past float64, yet quick to expand
-_LENGTH_LIMIT = 4000
+_MAX_EXPONENT = 5000  # far past float64, yet quick to expand
+_MAX_LENGTH = 4000
+_VALUE = re.compile(
+    r"""(?P<sign>[-+]?) (?: (?P<special>inf|infinity|nan)
+    | 0x (?P<hex>[0-9a-f]+ (?:\.[0-9a-f]*)? | \.[0-9a-f]+) p (?P<twos>[-+]?\d+)
+    | (?P<ratio>\d+ / 0*[1-9]\d*)
+    | (?P<decimal>\d+ (?:\.\d*)? | \.\d+) (?:e (?P<tens>[-+]?\d+))? )""",
+    re.VERBOSE | re.ASCII,
+)
 
 
 def parse_code(text: str) -> int | None:
@@ -21,27 +27,25 @@ def parse_code(text: str) -> int | None:
 
 def parse_value(text: str) -> oracle.Value:
     """A decimal, a ratio or a hex float, read exactly."""
-    text = text.strip().lower().replace("_", "")
-    negative, body = text.startswith("-"), text.removeprefix("-").removeprefix("+")
-    if body in ("inf", "infinity", "nan"):
-        return oracle.Value(negative, nan if body == "nan" else inf)
-    exponent = re.search(r"[p]([-+]?\d+)$" if body.startswith("0x") else r"e([-+]?\d+)$", body)
-    if len(body) > _LENGTH_LIMIT or (exponent and abs(int(exponent[1])) > _EXPONENT_LIMIT):
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(f"a value may have at most {_MAX_LENGTH} characters")
+    match = _VALUE.fullmatch(text.strip().lower().replace("_", ""))
+    if not match:
         raise ValueError(
-            f"a value may have {_LENGTH_LIMIT} digits, and an exponent within {_EXPONENT_LIMIT}"
+            f"cannot read {text!r}: give a value such as 0.3, 1/3, 0x1.8p-3, inf or nan, "
+            "or a code such as 0x7E or 0b0111_1110"
         )
-    try:
-        if match := re.fullmatch(r"0x([0-9a-f]*)\.?([0-9a-f]*)p([-+]?\d+)", body):
-            power = Fraction(2) ** (int(match[3]) - 4 * len(match[2]))
-            return oracle.Value(negative, int(match[1] + match[2], 16) * power)
-        if not body.startswith("-"):
-            return oracle.Value(negative, Fraction(body if "/" in body else Decimal(body)))
-    except (InvalidOperation, ValueError, OverflowError, ZeroDivisionError):
-        pass
-    raise ValueError(
-        f"cannot read {text!r}: give a value such as 0.3, 1/3, 0x1.8p-3, inf or nan, "
-        "or a code such as 0x7E or 0b0111_1110"
-    )
+    negative, exponent = match["sign"] == "-", int(match["twos"] or match["tens"] or 0)
+    if abs(exponent) > _MAX_EXPONENT:
+        raise ValueError(f"a value may have an exponent within {_MAX_EXPONENT}")
+    if match["special"]:
+        return oracle.Value(negative, nan if match["special"] == "nan" else inf)
+    if match["hex"]:
+        whole, _, fraction = match["hex"].partition(".")
+        power = Fraction(2) ** (exponent - 4 * len(fraction))
+        return oracle.Value(negative, int(whole + fraction, 16) * power)
+    digits = Fraction(match["ratio"] or match["decimal"])
+    return oracle.Value(negative, digits * Fraction(10) ** exponent)
 
 
 def kind_of(code: int, fmt: Format) -> str:
@@ -65,7 +69,6 @@ def fields_of(code: int, fmt: Format) -> str:
 
 @dataclass(frozen=True)
 class Explanation:
-    value: oracle.Value
     below: int | None  # the nearest finite codes on each side, other than the value's own
     above: int | None
     roundings: dict[str, oracle.Result]
@@ -105,6 +108,6 @@ def explain(value: oracle.Value, fmt: Format, mode: Mode) -> Explanation:
         for rounding in DETERMINISTIC
     }
     if isinstance(value.magnitude, float):
-        return Explanation(value, None, None, roundings, {})
+        return Explanation(None, None, roundings, {})
     below, above = (_neighbour(Fraction(value.number), direction, fmt) for direction in (-1, 1))
-    return Explanation(value, below, above, roundings, _chances(value, fmt, mode))
+    return Explanation(below, above, roundings, _chances(value, fmt, mode))

@@ -15,6 +15,7 @@ from .operations.base import Draws, columns_of
 from .operations.elementwise import Elementwise
 
 EXHAUSTIVE_BITS, MAX_EXHAUSTIVE_BITS = 16, 32
+MAX_COUNT = 1 << 40
 _RANDOM_FIELDS = 40_000  # at level 1, so that wide cases come in smaller numbers
 _CHUNK_FIELDS = 1 << 16
 
@@ -36,8 +37,8 @@ class Cases:
     def __post_init__(self) -> None:
         as_choice("level", self.level, (1, 2))
         as_seed(as_integer("seed", self.seed))
-        if as_integer("count", self.count) < 0:
-            raise ValueError(f"count must not be negative: {self.count}")
+        if not 0 <= as_integer("count", self.count) <= MAX_COUNT:
+            raise ValueError(f"count must be 0 to {MAX_COUNT:,}, not {self.count:,}")
         index, shards = (as_integer("each part of shard", n) for n in self.shard)
         if not 1 <= index <= shards:
             raise ValueError(f"shard i/n needs i from 1 to n, unlike {index}/{shards}")

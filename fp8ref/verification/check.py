@@ -1,6 +1,7 @@
 """Checking a dump of any length, in bounded memory."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
@@ -17,11 +18,18 @@ from .dumps import Dump, Notes, open_dump
 from .layout import parse_columns, parse_rounding_codes
 from .observed import NO_FLAGS, Errors, Observed, Reference
 from .operations import Operation, get_operation
+from .operations.base import command_line
 from .report import Failure, Report
 from .sample import Sample
 
 MAX_LATENCY = 1000
+MAX_FAILURES = 100_000  # that a report lists; all are counted
 _FEW_CASES = 32
+
+
+def refuse_bad_latency(latency: int) -> None:
+    if not 0 <= as_integer("latency", latency) <= MAX_LATENCY:
+        raise ValueError(f"latency must be 0 to {MAX_LATENCY}, not {latency}")
 
 
 def _cases(dump: Dump, operation: Operation, latency: int) -> Iterator[tuple[Observed, int]]:
@@ -53,10 +61,13 @@ def _record(
         report.errors_by_flag[name] = report.errors_by_flag.get(name, 0) + count
     classes = reference.classify(observed[rows])
     report.failure_classes.update(classes.tolist())
-    for row, corner in zip(
-        rows[: shown - len(report.failures) if shown else None], classes, strict=False
-    ):
+    for row, corner in zip(rows[: shown - len(report.failures)], classes, strict=False):
         report.failures.append(Failure.at(row, reference.operation, observed, errors, corner))
+
+
+def _mostly_unread(notes: Notes, lines: int) -> bool:
+    """Then the layout or the radix is wrong, and the lines that fit do so by chance."""
+    return notes.damaged > lines or (not lines and notes.chatter > 0)
 
 
 def _judge_the_dump(
@@ -81,9 +92,8 @@ def _judge_the_dump(
         operation.name,
         operation.options(),
     ):
-        report.notes.append(
-            f"The manifest is for {manifest['operation']} with options {manifest['options']}."
-        )
+        described = command_line(manifest["operation"], manifest["options"])
+        report.notes.append(f"The manifest is for {described}.")
     if manifest and "shard" in manifest:
         report.notes.append(f"The manifest is for shard {manifest['shard']} of the vectors.")
 
@@ -94,6 +104,11 @@ def _judge_the_dump(
         names = " ".join(dict.fromkeys(field.port for field in operation.columns))
         report.problems.append(f"The dump has no cases to check (columns: {names}){comments}.")
     judged = report.cases + report.left_out
+    if _mostly_unread(notes, lines):
+        report.problems.append(
+            "Most lines do not fit. Print bare hex fields (%h in Verilog), and name any other "
+            "layout with --columns, such as _,a,y to skip a time."
+        )
     if judged < lines:
         report.notes.append(
             f"The last {lines - judged} inputs have no results, because of the latency."
@@ -124,15 +139,18 @@ def check(
     `columns` names a home-made layout, such as "a,b,rounding,y,flags", and `rounding_codes` the
     numbers in its rounding column. With `latency`, each result belongs to the inputs that many
     lines earlier. Any NaN matches any NaN unless `check_nans`. The dump must have `expect` cases,
-    and as many as its manifest says. The first `errors` failures are decoded; 0 means all.
+    and as many as its manifest says. The first `errors` failures are decoded; 0 means all, up
+    to 100,000.
 
     >>> import io
     >>> print(check("e4m3_mul", io.BytesIO(b"39 3C 3E\\n7E 40 7E\\n")).diagnosis[0])
     The design matches saturation.
     """
     resolved = get_operation(operation, **options)
-    if not 0 <= as_integer("latency", latency) <= MAX_LATENCY or min(errors, expect or 0) < 0:
-        raise ValueError(f"latency must be 0 to {MAX_LATENCY}, and errors and expect at least 0")
+    refuse_bad_latency(latency)
+    for name, value in (("errors", errors), ("expect", expect or 0)):
+        if as_integer(name, value) < 0:
+            raise ValueError(f"{name} must not be negative: {value}")
     reference = Reference(resolved, check_nans, tuple(parse_rounding_codes(rounding_codes).items()))
     layout = None if columns is None else parse_columns(columns, resolved)
     path = Path(dump) if isinstance(dump, str | os.PathLike) else None
@@ -146,7 +164,9 @@ def check(
             lines += read
             if len(observed):
                 found = reference.errors(observed)
-                _record(report, reference, observed, found, errors)
+                _record(
+                    report, reference, observed, found, min(errors or MAX_FAILURES, MAX_FAILURES)
+                )
                 coverage.add(
                     observed.inputs[~observed.unknown_inputs]
                     if observed.unknown_inputs.any()
@@ -163,7 +183,9 @@ def check(
         (reader.notes.manifest if manifest is None else None) or described,
     )
     report.coverage = coverage.sentence(report.cases) if report.cases else ""
-    if report.value_errors or report.flag_errors:
+    if _mostly_unread(reader.notes, lines):
+        report.failures, report.failure_classes, report.coverage = [], Counter(), ""
+    elif report.value_errors or report.flag_errors:
         diagnosis = diagnose(reference, kept := sample.observed(), reader.layout, latency)
         report.diagnosis, report.passes_with = diagnosis.sentences, diagnosis.passes_with
         if report.problems and report.passes_with:

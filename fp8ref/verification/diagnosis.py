@@ -12,6 +12,7 @@ from .hypotheses import Hypothesis, best_hypothesis, best_latency, best_rounding
 from .layout import Layout
 from .observed import UNKNOWN_FLAGS, Errors, Observed, Reference
 
+_VARIED = 8  # distinct right results, beside which a constant one is no accident
 _CLOSE = 0.1  # a convention that leaves this share of the wrong values is worth a mention
 
 
@@ -40,7 +41,7 @@ def _value_sentence(reference: Reference, observed: Observed, errors: Errors) ->
     sentence = f"Values are wrong {_when(reference.classify(wrong))}"
     field = reference.operation.results[0]
     if wrong.unknown_results.all():
-        return f"{sentence}: the result is unknown (x or z)."
+        return f"{sentence}: the result is unknown (x or z). Is an input or a reset unconnected?"
     if field.fmt and len(reference.operation.results) == 1 and not wrong.unknown_results.any():
         got, wanted = (
             {field.show(int(code) & ~field.fmt.sign_bit) for code in np.unique(codes)}
@@ -52,6 +53,11 @@ def _value_sentence(reference: Reference, observed: Observed, errors: Errors) ->
             )
         if ((wrong.results ^ answers) == field.fmt.sign_bit).all():
             return f"{sentence}: only the sign differs."
+        steps = wrong.results.astype(np.int64) - answers.astype(np.int64)
+        if (steps == -1).all() and len(wrong) > 1:
+            return f"{sentence}: each is one step too near zero, as when a sticky bit is lost."
+        if (steps == 1).all() and len(wrong) > 1:
+            return f"{sentence}: each is one step too far from zero."
     return f"{sentence}."
 
 
@@ -67,6 +73,19 @@ def _flag_clauses(reference: Reference, observed: Observed, errors: Errors) -> I
                 yield f"{name} {verb} {_when(reference.classify(observed[rows]))}"
 
 
+def _stuck(reference: Reference, observed: Observed) -> str | None:
+    """A result that never moves, although the right ones do, is a fault in the wiring."""
+    first = observed.results[0]
+    if observed.unknown_results.any() or (observed.results != first).any():
+        return None
+    if len(np.unique(reference.answer(observed).results[:, 0])) < _VARIED:
+        return None
+    return (
+        f"The result is always {reference.operation.results[0].show(int(first[0]))}. Is the design "
+        "held in reset (see --reset-low), disabled or unclocked?"
+    )
+
+
 @dataclass(frozen=True)
 class Diagnosis:
     sentences: list[str]
@@ -78,6 +97,8 @@ def diagnose(
 ) -> Diagnosis:
     """`observed` has failures. `layout` and `latency` are those that it was read with."""
     on_time = _diagnose(reference, observed, layout, latency, 0)
+    if not on_time.passes_with and (stuck := _stuck(reference, observed)):
+        return Diagnosis([stuck])
     # In ordered vectors, a shift can imitate a convention, such as another bias.
     if on_time.passes_with or not (late := best_latency(reference, observed)):
         return on_time
@@ -120,14 +141,16 @@ def _diagnose(
             "--rounding-codes "
             + ",".join(f"{code}={name}" for code, name in reference.rounding_codes)
         )
-    options += [f"--latency {latency + late}"] * bool(latency + late) + [
-        "--check-nans"
-    ] * reference.check_nans
+    if latency + late:
+        options.append(f"--latency {latency + late}")
+    if reference.check_nans:
+        options.append("--check-nans")
     command = " ".join([found.reference.operation.command_line(), *options])
 
     errors, viewed = found.errors(observed), found.view(observed)
     if not errors.any.any() and latency + late < 0:
-        return Diagnosis([f"The design matches {_listed(phrases)}.", "The bench waits too long."])
+        advice = f"The bench waits too long: lower its latency by {-(latency + late)}."
+        return Diagnosis([f"The design matches {_listed(phrases)}.", advice])
     if not errors.any.any():
         return Diagnosis(
             [f"The design matches {_listed(phrases)}.", f"It passes with: fp8ref check {command}"],

@@ -119,8 +119,7 @@ class Reference:
         for row in np.flatnonzero(unnamed)[:1]:
             raise ValueError(
                 f"line {observed.lines[row]} has rounding code {observed.roundings[row]}, "
-                "which the "
-                "numbering lacks: give the design's own with --rounding-codes"
+                "which is not known: give the design's own codes with --rounding-codes"
             )
         return [
             (self.operation.with_keywords(rounding=name), observed.roundings == code)

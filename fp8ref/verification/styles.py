@@ -27,15 +27,19 @@ def _lines(
     return (render(chunk, template, ends, digits) for chunk in rows)
 
 
+def digits_of(fields: Sequence[Field]) -> int:
+    return sum(field.digits for field in fields)
+
+
 def packed_digits(fields: Sequence[Field]) -> int:
     """A word of up to 32 bits is padded to 1, 2 or 4 bytes, the sizes that SRecord reads."""
-    digits = sum(field.digits for field in fields)
+    digits = digits_of(fields)
     return next((size for size in (2, 4, 8) if digits <= size), digits)
 
 
 def bit_ranges(fields: Sequence[Field]) -> Iterator[tuple[Field, int]]:
     """Each field of a packed word, and its lowest bit. Fields start on whole hex digits."""
-    low = 4 * sum(field.digits for field in fields)
+    low = 4 * digits_of(fields)
     for field in fields:
         low -= 4 * field.digits
         yield field, low
@@ -57,7 +61,7 @@ def _memh(
     fields = operation.columns
     ranges = (f"{field.name}[{low + field.bits - 1}:{low}]" for field, low in bit_ranges(fields))
     yield f"// {json.dumps(manifest)}\n// {' '.join(ranges)}\n"
-    padding = packed_digits(fields) - sum(field.digits for field in fields)
+    padding = packed_digits(fields) - digits_of(fields)
     yield from _lines(rows, fields, "0" * padding, "", "")
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..files import refuse_foreign, replacing
 from .cases import Cases, Tally
-from .check import MAX_LATENCY
+from .check import refuse_bad_latency
 from .manifest import MARK
 from .operations import Operation, get_operation
 from .operations.base import FLAGS
@@ -42,35 +42,48 @@ def write_testbench(
     `ports` maps the operation's ports (a, b, c, random, y, flags) to the module's, where the names
     differ. `latency` counts rising edges of `clock`, which is "clk" unless the module has neither.
     `ties` holds other inputs at constant values. The rest is as for `write_vectors`.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     write_testbench("e2m1_mul", folder, module="mul", ports={"y": "product"}).cases
+    ...     sorted(os.listdir(folder))
+    256
+    ['bench.v', 'vectors.memh']
     """
     cases = Cases(get_operation(operation, **options), level, seed, count, exhaustive)
     if cases.at_least > MAX_CASES:
         raise ValueError(
             f"a bench holds at most {MAX_CASES:,} cases: stream more through fp8ref check"
         )
+    ports, ties = ports or {}, ties or {}
     own = [field.port for field in cases.operation.columns if flags or field != FLAGS]
-    if unknown := [port for port in ports or {} if port not in own]:
+    if unknown := [port for port in ports if port not in own]:
         raise ValueError(
             f"{cases.operation.name} has no port {unknown[0]!r}: it has "
-            f"{', '.join(dict.fromkeys(own))}"
+            f"{', '.join(dict.fromkeys(own))}. Put the module's own name second, as in "
+            f"a={unknown[0]}"
         )
-    if not 0 <= latency <= MAX_LATENCY or any(value < 0 for value in (ties or {}).values()):
-        raise ValueError(f"latency must be 0 to {MAX_LATENCY}, and a tied value at least 0")
-    extra = {name: f"'h{value:X}" for name, value in (ties or {}).items()}
+    refuse_bad_latency(latency)
+    if any(value < 0 for value in ties.values()):
+        raise ValueError("a tied value must not be negative")
+    # Sized, since a bare number has 32 bits, and simulators warn on a one-bit enable.
+    extra = {name: f"{len(f'{value:b}')}'h{value:X}" for name, value in ties.items()}
     if clock or latency:
         extra[clock or "clk"] = "clock"
     if reset:
         extra[reset] = "!in_reset" if reset_low else "in_reset"
 
-    if len(extra) < len(ties or {}) + bool(clock or latency) + bool(reset):
+    if len(extra) < len(ties) + bool(clock or latency) + bool(reset):
         raise ValueError("the clock, the reset and the tied inputs need different names")
-    if module == "bench" or (reset_low and not reset):
-        raise ValueError("the module cannot be named bench, and reset_low needs the reset's name")
+    if module == "bench":
+        raise ValueError("the module cannot be named bench, which is the bench's own name")
+    if reset_low and not reset:
+        raise ValueError("an active-low reset needs its name: give reset too")
 
     folder = Path(folder)
     refuse_foreign(folder / "bench.v", "fp8ref testbench")
     refuse_foreign(folder / "vectors.memh", MARK)
-    named = {port: (ports or {}).get(port, port) for port in own}
+    named = {port: ports.get(port, port) for port in own}
     bench = bench_text(cases, module, named, extra, latency, check_nans, folder)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:

@@ -71,13 +71,16 @@ module bench;
         if (wrong !== 1'b0) begin
           errors = errors + 1;
           if (errors <= 20)
-            $display("mismatch: got {got_format} for case %0d", {got_values}, i - LATENCY + 1);
+            $display("case %0d: {mismatch_format}", i - LATENCY + 1, {mismatch_values});
         end
       end
       tick;
     end
     $fclose(file);
-    if (errors != 0) $fatal(1, "FAILED: %0d of %0d cases are wrong", errors, COUNT);
+    if (errors != 0) begin
+      $display("For a diagnosis: fp8ref check {check_arguments} %0s", path);
+      $fatal(1, "FAILED: %0d of %0d cases are wrong", errors, COUNT);
+    end
     $display("PASSED: all %0d cases", COUNT);
     $finish;
   end
@@ -177,6 +180,15 @@ def bench_text(
     statements.append(
         f'$fdisplay(file, "{" ".join(["%h"] * len(pieces[-1]))}", {", ".join(pieces[-1])});'
     )
+    # Of a wide operation's many fields, only the first few.
+    shown_inputs, shown_outputs = operation.inputs[:4], outputs[:4]
+    given = " ".join(f"{field.name}=%h" for field in shown_inputs)
+    got = " ".join(["%h"] * len(shown_outputs)) + " ..." * (len(outputs) > 4)
+    shown = [
+        *(stored("due", field) for field in shown_inputs),
+        *map(driven, shown_outputs),
+        *(stored("due", field) for field in shown_outputs),
+    ]
     checksum, count = _checksum(cases, width)
     return _BENCH.format(
         module=_identifier(module),
@@ -195,6 +207,7 @@ def bench_text(
         wrong="\n    || ".join(map(differs, outputs)),
         fallback=_string(str(folder.resolve() / "vectors.memh")),
         dump_statements="\n".join(" " * 8 + statement for statement in statements),
-        got_format=" ".join(["%h"] * len({field.port for field in outputs})),
-        got_values=", ".join(dict.fromkeys(field.port for field in outputs)),
+        mismatch_format=f"{given}{' ...' * (len(operation.inputs) > 4)} gave {got}, expected {got}",
+        mismatch_values=", ".join(shown),
+        check_arguments=operation.command_line() + " --check-nans" * check_nans,
     )

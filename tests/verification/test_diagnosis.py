@@ -125,6 +125,25 @@ def test_early_results():
     assert "1 cycle early" in check_columns("f32_to_e4m3", [a[:-1], y[1:], flags[1:]]).diagnosis[0]
 
 
+def test_another_operation():
+    assert check_text("e2m1_add", golden("e2m1_sub")).passes_with == "e2m1_sub"
+
+
+def test_a_stuck_result():
+    a, b, y, _ = hex_columns(golden("e2m1_mul"))
+    assert (
+        "always 0 (0). Is the design held in reset"
+        in check_columns("e2m1_mul", [a, b, 0 * y]).diagnosis[0]
+    )
+
+
+@pytest.mark.parametrize(("step", "words"), [(-1, "too near zero"), (1, "too far from zero")])
+def test_results_that_are_one_step_off(step, words):
+    a, b, y, _ = hex_columns(golden("e2m1_mul")).astype(int)
+    y[[0x23, 0x2C]] += step  # 1.5 and -2
+    assert words in check_columns("e2m1_mul", [a, b, y]).diagnosis[1]
+
+
 def test_a_nan_code_matters_only_when_asked():
     text = golden("bf16_to_e5m2", nan=0x7D)
     assert check_text("bf16_to_e5m2", text).passed

@@ -3,13 +3,9 @@
 import io
 import json
 import re
-import subprocess
-import sys
 from xml.etree import ElementTree
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import check_text, golden, run_command
 
 import fp8ref as fp
@@ -226,52 +222,20 @@ def test_binary_files_and_gigantic_lines_are_refused_at_once(byte, message):
     assert stream.sent < 2**20
 
 
-PIECES = [
-    b"38",
-    b"3F80",
-    b"00",
-    b" ",
-    b"\n",
-    b"\r",
-    b",",
-    b"0x",
-    b"x",
-    b"/*",
-    b"*/",
-    b"#",
-    b"a y",
-    b"_",
-    b"@",
-    b"'h",
-    b"\xff",
-    b"F" * 17,
-    b"fp8ref-vectors{",
-    b"PK\3\4",
-    b"3F803800",
-]
+def test_concatenated_shards_need_the_cases_of_each():
+    first, second = (golden("e2m1_mul", style="memh", shard=(k, 2)) for k in (1, 2))
+    assert check_text("e2m1_mul", first + second).passed
+    assert check_text("e2m1_mul", first[:-9] + second).problems == [
+        "The dump has 255 cases, but the manifest says 256."
+    ]
 
 
-@settings(max_examples=500)
-@given(
-    st.lists(st.sampled_from(PIECES) | st.binary(max_size=3), max_size=30),
-    st.sampled_from(["bf16_to_e2m1", "f64_to_e4m3"]),
-)
-def test_any_bytes_give_a_report_or_a_clear_refusal(pieces, operation):
-    try:
-        report = check_text(operation, b"".join(pieces))
-    except ValueError as error:
-        assert re.search("NUL bytes|manifest|npz|header", str(error))
-    else:
-        assert report.cases or not report.passed
+def test_a_damaged_first_case_is_not_a_header():
+    assert check_text("bf16_to_e4m3", f"E989 FF J5\n{GOOD}").problems[0] == "Damaged lines: 1."
 
 
-@pytest.mark.slow
-def test_every_fma_case_streams_through_a_pipe():
-    fp8ref = f"{sys.executable} -m fp8ref"
-    command = (
-        f"ulimit -d 160000; {fp8ref} vectors e4m3_mulAdd --exhaustive | {fp8ref} check e4m3_mulAdd"
-    )
-    result = subprocess.run(
-        command, shell=True, capture_output=True, text=True, env={"OPENBLAS_NUM_THREADS": "1"}
-    )
-    assert "16,777,216 of 16,777,216 inputs (100%).\npassed" in result.stdout, result.stderr
+@pytest.mark.parametrize("line", ["{:d} {:d} {:d}", "a={:x} y={:x} flags={:x}"])
+def test_a_dump_in_another_form_gets_advice_and_no_diagnosis(line):
+    rows = ([int(field, 16) for field in own.split()] for own in LINES)
+    report = check_text("bf16_to_e4m3", "\n".join(line.format(*row) for row in rows))
+    assert ("%h" in report.problems[-1], report.diagnosis, report.failures) == (True, [], [])

@@ -10,9 +10,7 @@ import fp8ref as fp
 CONVERTER = (ROOT / "examples/converter/bf16_to_e4m3.v").read_text()
 BUILD = {
     "iverilog": "iverilog -g2012 bench.v design.v -o simulate",
-    "verilator": (
-        "verilator --binary -j 2 -Wno-fatal --top-module bench bench.v design.v -o ../simulate"
-    ),
+    "verilator": ("verilator --binary -j 2 -Wno-fatal --top bench bench.v design.v -o ../simulate"),
 }
 simulators = pytest.mark.parametrize(
     "simulator",
@@ -108,7 +106,15 @@ def test_a_dot_products_vector_ports(simulator, tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    ["--module dut;x", "--ports y=o)", "--ports b=in", "--ports a=y", "--ports a", "--latency -1"],
+    [
+        "--module dut;x",
+        "--ports y=o)",
+        "--ports b=in",
+        "--ports a=y",
+        "--ports a",
+        "--ports a=p,a=q",
+        "--latency -1",
+    ],
 )
 def test_bad_names_are_refused(option, tmp_path):
     assert run_command(f"testbench bf16_to_e4m3 -o {tmp_path}/out {option}").exit_code == 2

@@ -6,15 +6,19 @@ from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 from ..operations import Field
+from ..styles import digits_of
 
 MAX_LINE_BYTES = 1 << 16  # bytes; a dot product of the greatest length needs two thirds of this
 BLOCK_BYTES = 1 << 18
 SEPARATORS = re.compile(r'[\s,;|"{}]+')
-_COMMENT = re.compile(r"/\*.*?\*/|(#|//|--(?!\S)|^\s*--|^\s*;\s).*")
+# An unclosed /* is matched only so that the rest of the line is not searched again and again.
+_COMMENT = re.compile(r"/\*.*?\*/|(?P<unclosed>/\*.*)|(#|//|--(?!\S)|^\s*--|^\s*;\s).*")
 # Digits may be unknown: x and z from Verilog, u and w from VHDL.
 HEX = re.compile(r"(0x|\d*'h)?([0-9a-fxzuw][0-9a-fxzuw_]*)")
 _GARBLED = re.compile(r"[0-9a-fxzuw]*[?-][0-9a-fxzuw?-]?")
-WORD = re.compile(r"(?=[a-z]*[g-tvy])[a-z]{3}")
+_PREFIX = re.compile(r"0x|\d{0,4}'h")
+_NOT_HEX = re.compile(r"[^0-9a-f_]")
+WORD = re.compile(r"(?=[a-z]{0,15}[g-tvy])[a-z]{3}")
 
 
 def refuse_long_line(length: int) -> None:
@@ -41,12 +45,28 @@ def blocks_of(stream: BinaryIO, start: bytes) -> Iterator[bytes]:
             yield block if block.endswith(b"\n") else block + b"\n"
 
 
+def in_parts(block: bytes, max_lines: int) -> Iterator[bytes]:
+    """The block, cut between lines."""
+    if len(block) <= max_lines or block.count(b"\n") <= max_lines:
+        yield block
+        return
+    lines = block.splitlines(keepends=True)
+    for start in range(0, len(lines), max_lines):
+        yield b"".join(lines[start : start + max_lines])
+
+
 def without_comments(line: str) -> str:
-    return _COMMENT.sub(" ", line)
+    return _COMMENT.sub(lambda match: match["unclosed"] or " ", line)
 
 
 def tokens_of(line: str) -> list[str]:
     return [token for token in SEPARATORS.split(without_comments(line.lower())) if token]
+
+
+def nearly_hex(tokens: Sequence[str], digits: int = 0) -> bool:
+    """Whether they have that many digits or more, all in hex but for a stray character or so."""
+    text = _PREFIX.sub("", " ".join(tokens)).replace(" ", "")
+    return len(text) >= digits and len(_NOT_HEX.findall(text)) <= 1 + len(text) // 16
 
 
 def looks_like_case(tokens: Sequence[str], fields: Sequence[Field]) -> bool:
@@ -54,6 +74,11 @@ def looks_like_case(tokens: Sequence[str], fields: Sequence[Field]) -> bool:
     hex_like = [bool(HEX.fullmatch(token)) for token in tokens]
     garbled = sum(map(bool, map(_GARBLED.fullmatch, tokens)))
     if any(hex_like) and sum(hex_like) + garbled == len(tokens):
+        return True
+    # A stray character may have replaced a digit or a separator.
+    if nearly_hex(tokens) and (
+        len(tokens) >= max(2, len(fields) - 1) or nearly_hex(tokens, digits_of(fields))
+    ):
         return True
     if not any(character.isdigit() for token in tokens for character in token):
         return False

@@ -13,19 +13,23 @@ from .._hex import scan
 from ..layout import SKIPPED, Layout, field_name, parse_columns, standard_layouts
 from ..operations import Operation
 from ..operations.base import columns_of
-from ..styles import ROM_STYLES, packed_digits
+from ..styles import ROM_STYLES, digits_of, packed_digits
 from .base import Chunk, Notes
 from .lines import (
     HEX,
     SEPARATORS,
     WORD,
     blocks_of,
+    in_parts,
     looks_like_case,
+    nearly_hex,
     refuse_long_line,
     tokens_of,
     value_of,
     without_comments,
 )
+
+_CHUNK_FIELDS = 1 << 22  # a line takes a whole row of memory, even a blank one
 
 
 class TextDump:
@@ -43,12 +47,18 @@ class TextDump:
         self.layout, self._packed = layout or standard_layouts(operation)[0], False
         self._choices = [layout] if layout else standard_layouts(operation)
         self._given = layout is not None
+        self._digits_by_width = {
+            len(own.fields): digits_of(own.fields)
+            for own in standard_layouts(operation) + self._choices
+        }
+        self._usual = {own.name: k for k, own in enumerate(operation.columns)}
         # Chatter may fill any number of blocks before the first case.
         for block in self._blocks:
             if self._settle_layout(block.decode(errors="replace").split("\n")[:-1]):
                 self._blocks = chain([block], self._blocks)
                 break
-            self._read_block(block)
+            for _ in self._chunks(block):
+                pass
 
     def _settle_layout(self, lines: list[str]) -> bool:
         votes: Counter[tuple[Layout, bool]] = Counter()
@@ -67,22 +77,25 @@ class TextDump:
 
     def _is_header(self, tokens: Sequence[str]) -> bool:
         """Names such as a, b and c are hex too, but are cases only where fields have one digit."""
-        widths = {
-            len(layout.fields) for layout in standard_layouts(self._operation) + self._choices
-        }
         names = [token for token in tokens if token.isidentifier()]
         if not tokens or len(set(names)) < len(tokens):
             return False
-        if not all(map(HEX.fullmatch, tokens)):
-            return len(tokens) in widths or self._named_layout(tokens) is not None
-        narrow = all(own.digits == 1 for own in self._operation.inputs)
-        return not narrow and len(tokens) in widths and all(len(token) == 1 for token in tokens)
+        digits = self._digits_by_width.get(len(tokens))
+        letters = all(len(token) == 1 for token in tokens)
+        if all(map(HEX.fullmatch, tokens)):
+            return bool(digits) and letters and any(f.digits > 1 for f in self._operation.inputs)
+        # A first case such as "E989 FF J5" is damaged, although its fields could be names.
+        if digits and (letters or not nearly_hex(tokens, digits)):
+            return True
+        return self._named_layout(tokens) is not None
 
     def _named_layout(self, tokens: Sequence[str]) -> Layout | None:
         """None if the header leaves the usual order standing."""
-        usual = [own.name for own in self._operation.columns]
+        usual = self._usual
         known = {k: name for k, name in enumerate(map(field_name, tokens)) if name in usual}
-        in_place = all(usual[k : k + 1] == [name] for k, name in known.items())
+        if not known:
+            return None
+        in_place = all(usual[name] == k for k, name in known.items())
         try:  # other columns are ignored, unless one of them might be the flags
             return parse_columns(
                 tokens, self._operation, ignore_others="flags" in tokens or not in_place
@@ -99,21 +112,27 @@ class TextDump:
             pairs = zip(tokens, layout.fields, strict=False)
             if not all(own == SKIPPED or HEX.fullmatch(token) for token, own in pairs):
                 continue
-            digits = sum(own.digits for own in layout.fields)
             if len(tokens) == len(layout.fields):
                 yield layout, False
             elif len(tokens) == 1 and len(tokens[0].replace("_", "")) in (
-                digits,
+                digits_of(layout.fields),
                 packed_digits(layout.fields),
             ):
                 yield layout, True
 
     def __iter__(self) -> Iterator[Chunk]:
-        yield from filter(lambda chunk: len(chunk.lines), map(self._read_block, self._blocks))
+        for block in self._blocks:
+            yield from self._chunks(block)
         if self._in_comment:
             self.notes.damage(self._lines_before, "ends inside a comment", "/*")
 
-    def _read_block(self, block: bytes) -> Chunk:
+    def _chunks(self, block: bytes) -> Iterator[Chunk]:
+        for part in in_parts(block, max(1, _CHUNK_FIELDS // len(self.layout.fields))):
+            if len((chunk := self._read_part(part)).lines):
+                yield chunk
+        self._headers.clear()
+
+    def _read_part(self, block: bytes) -> Chunk:
         fields = self.layout.fields
         values, lengths, starts = scan(block, 1 if self._packed else len(fields))
         refuse_long_line(np.diff(starts).max())
@@ -126,11 +145,12 @@ class TextDump:
         is_case = lengths[:, 0] > 0
         if self._in_comment or b"*" in block:  # one byte is far quicker to find than "/*"
             is_case[:] = False
-        is_case[[number - lines[0] for number in self._headers if number >= lines[0]]] = False
+        if self._headers:
+            is_case &= ~np.isin(lines, list(self._headers))
         if self._packed:
             values, is_case = self._unpacked(values[:, 0], lengths[:, 0], is_case)
         unknown, unread = np.zeros_like(values, bool), np.flatnonzero(~is_case).tolist()
-        if not self._packed:
+        if not self._packed and is_case.any():
             self._find_cut_fields(values, lengths, is_case, lines, text)
         for row in unread:
             if case := self._read_line(text(row), int(lines[row])):
@@ -204,12 +224,15 @@ class TextDump:
     def _read_line(self, line: str, number: int) -> list[int | None] | None:
         """A case's fields, with None for an unknown one. Other lines are noted."""
         if manifest.MARK in line and "{" in line:
-            self.notes.manifest = manifest.parse(line[line.index("{") :], f"line {number}")
-            if self.notes.manifest.get("style") in ROM_STYLES:
+            found = manifest.parse(line[line.index("{") :], f"line {number}")
+            if found.get("style") in ROM_STYLES:
                 raise ValueError("this is a look-up ROM, which has no cases to check")
+            self.notes.manifest = manifest.joined(self.notes.manifest, found)
             return None
         tokens, fields = tokens_of(self._uncommented(line)), self.layout.fields
-        if line.split() == ["-" * own.digits for own in fields]:  # VHDL's don't-care digits
+        if "-" in line and line.split() == [
+            "-" * own.digits for own in fields
+        ]:  # VHDL's don't-care digits
             return [None] * len(fields)
         if not tokens or (number in self._headers and not any(map(WORD.search, tokens))):
             self.notes.comments += not tokens and bool(SEPARATORS.sub("", line))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -147,15 +148,20 @@ class Operation(ABC):
         return {name: int(mask.sum()) for name, mask in self.corners(cases).items()}
 
     def command_line(self) -> str:
-        words = [self.name]
-        for key, value in self.options().items():
-            option = f"--{key.replace('_', '-')}"
-            if key == "saturate" and value is not True:
-                words.append("--saturate-propagate" if value else "--no-saturate")
-            else:
-                shown = f"{value:#x}" if key == "nan" else value
-                words += [option] if value is True else [option, str(shown)]
-        return " ".join(words)
+        return command_line(self.name, self.options())
+
+
+def command_line(name: str, options: dict[str, Any]) -> str:
+    """An operation's name and keywords, as the commands take them."""
+    words = [name]
+    for key, value in options.items():
+        option = f"--{key.replace('_', '-')}"
+        if key == "saturate" and value is not True:
+            words.append("--saturate-propagate" if value else "--no-saturate")
+        else:
+            shown = hex(value) if key == "nan" and isinstance(value, Integral) else value
+            words += [option] if value is True else [option, str(shown)]
+    return " ".join(words)
 
 
 def columns_of(*columns: Any) -> Array:

@@ -38,6 +38,8 @@ PREDICATES = {
     "le_quiet": ([Ordering.LESS, Ordering.EQUAL], False),
     "lt_quiet": ([Ordering.LESS], False),
 }
+# Operations with the same columns, so that one's dump reads as another's.
+_CONFUSABLE = (("add", "sub", "mul", "div", "min", "max"), tuple(PREDICATES))
 _DIRECTED = 4000  # cases of each aimed kind, at level 1
 
 
@@ -302,6 +304,11 @@ class Elementwise(Operation):
                     phrase,
                     partial(reformat, position=position, changes={"subnormals": False}),
                 )
+        for words in _CONFUSABLE:
+            for word in words if self.word in words else ():
+                if word != self.word:
+                    phrase = f"the operation {word}, not {self.word}"
+                    yield Tweak("operation", phrase, partial(replace, word=word))
         if self._compares:
             return
 
