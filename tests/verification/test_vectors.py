@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import subprocess
 
 import numpy as np
@@ -177,3 +178,8 @@ def test_unusable_requests(arguments, message):
 def test_names_round_trip(name, options):
     operation = get_operation(name, **options)
     assert get_operation(operation.name, **operation.options()) == operation
+
+
+def test_an_operand_without_nan_may_follow_one_whose_nan_is_negative_zero():
+    name = "e4m3fnuz_e4m3_e2m1_mulAdd_to_f16"
+    assert re.search(rb"(?m)^80 .. . [7F]E00 ", golden(name))

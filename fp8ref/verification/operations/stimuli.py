@@ -8,7 +8,7 @@ import numpy as np
 from ...arithmetic.elementwise import multiply
 from ...codec.functions import convert, decode, encode
 from ...codec.operands import Array
-from ...formats import F64, Format
+from ...formats import F64, Format, ModeKeywords
 from .base import Draws, columns_of
 from .corners import conversion_corners
 
@@ -103,10 +103,12 @@ def _aligned(
     """The last operand at every distance from the rest, and cancelling them to every depth."""
     last = sources[-1]
     leading = [codes_near(draws, fmt, any_exponents(draws, fmt, count)) for fmt in sources[:-1]]
+    # In FNUZ and P3109 formats, a drawn "negative zero" is NaN, which the last format may lack.
+    mode: ModeKeywords = {"saturate": True, "nan": 0 if last.nan_code is None else None}
     if operation == "fma":
-        near = multiply(leading[0], leading[1], (sources[0], sources[1]), last, saturate=True)
+        near = multiply(leading[0], leading[1], (sources[0], sources[1]), last, **mode)
     else:
-        near = convert(leading[0], sources[0], last, saturate=True)
+        near = convert(leading[0], sources[0], last, **mode)
     reach = sum(fmt.mantissa_bits + 2 for fmt in sources)
     exponents = np.frexp(_values(near, last))[1] + np.arange(count) % (2 * reach + 1) - reach
     yield columns_of(*leading, codes_near(draws, last, exponents))
