@@ -33,6 +33,9 @@ def elementwise(x: np.ndarray, operation: str, name: str, must_reach: float, **k
         peers[fmt.dtype.type.__module__] = Peer(
             partial(python, *(c.view(fmt.dtype) for c in operands))
         )
+    if python and not keywords and torch and fmt.bits == 16:
+        tensors = (fp.to_torch(codes.view(fmt.dtype)) for codes in operands)
+        peers["torch"] = Peer(partial(python, *tensors), fp.from_torch)
     if apytypes and fmt.specials == "ieee":
         arrays = [as_apytypes(codes, fmt) for codes in operands]
         peers["APyTypes"] = Peer(

@@ -4,14 +4,16 @@ import io
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from math import isqrt
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from harness import Work, installed
+from codec import cast_peers
+from harness import Work, best_seconds, installed
 from inputs import DATA
 
 import fp8ref as fp
@@ -23,7 +25,7 @@ from fp8ref.scaling.schemes import SCHEMES
 from fp8ref.testing import assert_conforms
 
 jax, torch = map(installed, ["jax", "torch"])
-E4M3, BF16 = ml_dtypes.float8_e4m3fn, ml_dtypes.bfloat16
+E4M3, E5M2, BF16 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.bfloat16
 CUSTOM = ["e3m3", "e5m6", "e6m9", "e1m14", "e8m20", "Binary8p4se", "Binary8p7se", "Binary8p1uf"]
 
 
@@ -33,6 +35,7 @@ class Cell:
     work: Work
     operands: tuple = ()  # the arrays that it reads
     peer: Work | None = None
+    elements: int | None = None  # for a matrix product, the multiply-adds
 
 
 def call(function, *arguments, note: str = "", peer: Work | None = None, **keywords) -> Cell:
@@ -53,15 +56,20 @@ def layouts(x: np.ndarray) -> dict[str, np.ndarray]:
 
 def casting(x: np.ndarray, dtype) -> Work:
     """The quickest peer that takes these types and strides."""
-    try:
-        tensor = fp.to_torch(x) if x.dtype != np.float64 else None
-        return partial(tensor.to, getattr(torch, np.dtype(dtype).name))
-    except (AttributeError, ImportError, TypeError, ValueError):
-        return partial(x.astype, dtype)
+    peers = {"NumPy": partial(x.astype, dtype)}
+    with suppress(AttributeError, ImportError, TypeError, ValueError):
+        if x.dtype != np.float64:  # which torch rounds twice
+            peers["torch"] = partial(fp.to_torch(x).to, getattr(torch, np.dtype(dtype).name))
+    if x.flags.c_contiguous and x.dtype in (np.float32, np.float16, BF16, E4M3, E5M2):
+        peers |= {name: p.work for name, p in cast_peers(x, fp.get_format(np.dtype(dtype))).items()}
+    for work in peers.values():
+        work()
+    seconds = best_seconds(peers, 1 if x.size < 1 << 22 else 0)
+    return peers[min(seconds, key=seconds.get)]
 
 
 def encoding(x: np.ndarray) -> Iterator[Cell]:
-    for dtype in ("f8", "f2", BF16, ml_dtypes.float8_e5m2, "i1", "i4", "i8", "g"):
+    for dtype in ("f8", "f2", BF16, E5M2, "i1", "i4", "i8", "g"):
         source = (x * 9).astype(dtype)
         yield call(fp.encode, source, "e4m3", note=source.dtype.name, peer=casting(source, E4M3))
     for fmt in [*named_formats()[:-2], *map(fp.get_format, CUSTOM)]:
@@ -98,7 +106,7 @@ def variations(x: np.ndarray) -> Iterator[Cell]:
             yield call(fp.multiply, a, a, name, note=note)
 
 
-def codec(x: np.ndarray) -> Iterator[Cell]:
+def other_casts(x: np.ndarray) -> Iterator[Cell]:
     codes = fp.encode(x, "e4m3")
     yield call(fp.astype, x, "float8_e4m3fn", peer=casting(x, E4M3))
     yield call(fp.convert, codes, "e4m3", "e5m2", peer=casting(codes.view(E4M3), "float8_e5m2"))
@@ -127,9 +135,9 @@ def arithmetic(x: np.ndarray) -> Iterator[Cell]:
     side = min(isqrt(x.size), 512)
     square = fp.encode(x.flat[: side**2], "e4m3").reshape(side, side)
     for unit in ("exact", "h100_wgmma", "h100_scaled_mm", "ada_mma", "fma_f32"):
-        yield call(fp.matmul, square, square, "e4m3", accumulator=unit, note=f"side {side}")
+        yield replace(call(fp.matmul, square, square, "e4m3", accumulator=unit), elements=side**3)
     corner = square[:16, :16]
-    yield call(fp.unrounded_matmul, corner, corner, "e4m3", note=f"side {len(corner)}")
+    yield replace(call(fp.unrounded_matmul, corner, corner, "e4m3"), elements=len(corner) ** 3)
 
 
 def scaling(x: np.ndarray, folder: Path) -> Iterator[Cell]:
@@ -235,7 +243,7 @@ def array_cells(size: int, folder: Path) -> Iterator[Cell]:
     for cells in (
         encoding,
         variations,
-        codec,
+        other_casts,
         arithmetic,
         partial(scaling, folder=folder),
         training,

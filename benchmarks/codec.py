@@ -39,7 +39,7 @@ def read_buffer(tensor) -> np.ndarray:
     return np.frombuffer(memoryview(tensor).tobytes(), np.uint8)
 
 
-def encoding(x: np.ndarray, name: str, must_reach: float | None, against: str | None = None) -> Row:
+def encoding(x: np.ndarray, name: str, must_reach: float, against: str | None = None) -> Row:
     peers = cast_peers(x, fp.get_format(name))
     return Row(
         f"{x.dtype} to {name}", partial(fp.encode, x, name), x.size, peers, must_reach, against
@@ -118,7 +118,7 @@ def rows(x: np.ndarray) -> Iterator[Row]:
     for label, values in [("magnitudes", abs(x)), ("half negative", x)]:
         work = partial(fp.encode, values, "e6m9,signed=false")
         yield Row(f"float32 to e6m9,signed=false, {label}", work, n, within=e4m3)
-    yield from (encoding(x, name, None) for name in ("bf16", "f16"))
+    yield from (encoding(x, name, 1) for name in ("bf16", "f16"))
 
     work = partial(fp.encode, x, "e4m3ieee", rounding="stochastic", rng=1)
     peers = flexible_peers(x, fp.get_format("e4m3ieee"), "STOCH_WEIGHTED", "Stochastic")

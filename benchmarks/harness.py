@@ -96,6 +96,8 @@ def report(rows: Iterable[Row], rounds: int, record: dict | None = None) -> bool
                     speedup = times[row.against] / own
                     verdict += f" {row.against} ({speedup:.1f}x)"
                 verdict += "" if speedup >= row.must_reach else ": MISSED"
+        if row.elements > 1 and (faster := [name for name in row.peers if times[name] < own]):
+            verdict += f"{'; ' if verdict else ''}SLOWER than {', '.join(faster)}"
         if wrong:
             verdict, all_agree = f"DISAGREES with {', '.join(wrong)}", False
         others = ", ".join(

@@ -8,19 +8,21 @@ import argparse
 import os
 import re
 import tempfile
+from functools import partial
 from importlib import import_module
+from math import log2
 from pathlib import Path
 
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # before any library counts the cores
 
 import numpy as np
 from cells import Cell, array_cells, fixed_cells
-from harness import best_seconds, installed
+from harness import Work, best_seconds, installed
 
 import fp8ref as fp
 from fp8ref.cli import COMMANDS
 
-SIZES = [1, 1000, 65_536, 1 << 26]
+SIZES = [1, 1000, 16_384, 65_536, 1 << 26]
 MODULES = ["", ".recipes.aqt", ".recipes.keras", ".scalify", ".testing", ".torch", ".jax"]
 # Constants, records and accessors.
 NO_WORK = {"Flags", "FloatQuant", "Ordering", "Pow2RoundMode", "QuantGranularity", "Quantizer"}
@@ -35,14 +37,19 @@ def size_in_bytes(value) -> int:
     return getattr(value, "nbytes", None) or getattr(getattr(value, "data", 0), "nbytes", 0)
 
 
-def measure(cell: Cell, rounds: int) -> dict[str, float]:
-    """Seconds for fp8ref, the copy and any peer."""
-    written, read = size_in_bytes(cell.work()), size_in_bytes(cell.operands)
-    # Reads one array and allocates another, of about those sizes.
-    ratio = max(1, min(8, read // max(written, 1)))
-    source = np.ones(max(written, read // ratio, 1), f"u{1 << ratio.bit_length() - 1}")
-    contenders = {"fp8ref": cell.work, "copy": lambda: source.astype(np.uint8)}
-    return best_seconds(contenders | ({"peer": cell.peer} if cell.peer else {}), rounds)
+def copy_of(read: int, written: int) -> Work:
+    """A NumPy cast between integers, which reads and allocates about these bytes."""
+    count = max(1, min(read or written, written or read), max(read, written) // 8)
+    source, target = (f"u{2 ** round(log2(max(1, size / count)))}" for size in (read, written))
+    return partial(np.ones(count, source).astype, target)
+
+
+def measure(cell: Cell, size: int) -> dict[str, float]:
+    """Seconds an element for fp8ref, the copy and any peer."""
+    copy = copy_of(size_in_bytes(cell.operands), size_in_bytes(cell.work()))
+    contenders = {"fp8ref": cell.work, "copy": copy} | ({"peer": cell.peer} if cell.peer else {})
+    seconds = best_seconds(contenders, 5 if 0 < size < 1 << 22 else 1)
+    return {name: taken / (cell.elements or size or 1) for name, taken in seconds.items()}
 
 
 def print_ranked(size: int, results: dict[str, dict[str, float]], worst: int) -> None:
@@ -57,7 +64,7 @@ def print_ranked(size: int, results: dict[str, dict[str, float]], worst: int) ->
         for name in sorted(names, key=distance, reverse=True)[:worst]:
             own, copy = results[name]["fp8ref"], results[name]["copy"]
             peer = f"{distance(name):.2f}" if has_peer else ""
-            print(f"| {name} | {own / size * 1e9:,.2f} | {peer} | {own / copy:.1f} |", flush=True)
+            print(f"| {name} | {own * 1e9:,.2f} | {peer} | {own / copy:.1f} |", flush=True)
 
 
 def public_names() -> set[str]:
@@ -83,7 +90,7 @@ def main() -> int:
             for cell in array_cells(size, Path(folder)) if size else fixed_cells(Path(folder)):
                 untimed.discard(re.split("[ .]", cell.name)[0])
                 if re.search(options.only, cell.name):
-                    results[cell.name] = measure(cell, 5 if 0 < size < 1 << 22 else 1)
+                    results[cell.name] = measure(cell, size)
         if size:
             print_ranked(size, results, options.worst)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import MAX_GROUP
 from ..codec.dtypes import FLOAT32, holds
 from ..formats import DETERMINISTIC, F32, Format, FormatLike, get_format
-from ..formats.format import as_choice, as_integer
+from ..formats.arguments import as_choice, as_integer
 
 _TERM_ROUNDINGS = ("toward_zero", "toward_negative", "toward_positive", "nearest_even")
 _MAX_ALIGNMENT_BITS = 40  # so that a group's sum of integers is exact in float64
@@ -108,7 +108,10 @@ def _parse(text: str) -> Accumulator:
     fields: dict[str, Any] = {"format": fmt} if fmt else {}
     for key, _, value in (item.partition("=") for item in numbers.split(",") if item):
         as_choice("an accumulator's field", key, tuple(Accumulator.__annotations__))
-        fields[key] = int(value, 0) if value[:1].isdigit() else value
+        try:
+            fields[key] = value if key.endswith("rounding") else int(value, 0)
+        except ValueError:
+            raise ValueError(f"an accumulator's {key} is an integer, not {value!r}") from None
     return Accumulator(**fields)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from ..codec.dtypes import FORMAT_OF, DType
 from ..codec.functions import astype
 from ..codec.operands import Array
-from ..formats.format import as_choice
+from ..formats.arguments import as_choice
 from ..scaling.functions import quantize
 from ..scaling.quantized import Quantized, dequantized_dtype
 from ..scaling.schemes import get_scheme

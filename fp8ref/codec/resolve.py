@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..formats import F64, OPERANDS, Format, FormatLike, Mode, ModeKeywords, get_format, get_mode
-from ..formats.format import as_choice
+from ..formats.arguments import as_choice
 from ..formats.profiles import ARITHMETIC_PROFILES, PROFILES
 from .calls import Call
 from .dtypes import DType, decoded_dtype, float_format, holds, native

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._core import fill_random
 from ..formats import DEFAULT_RANDOM_BITS, Mode
-from ..formats.format import as_integer
+from ..formats.arguments import as_integer
 from .dtypes import INT64, DType
 from .operands import Array, as_integers
 from .pieces import TASK, run_in_slices

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from threading import Lock, Thread
 
-from ..formats.format import as_integer
+from ..formats.arguments import as_integer
 
 # Starting threads costs as much as encoding a million elements.
 THREADED_FROM = 1 << 22

@@ -1,6 +1,5 @@
 """`Format`: a minifloat's description, and the limits that follow from it."""
 
-import operator
 import sys
 from bisect import bisect_left
 from dataclasses import KW_ONLY, dataclass
@@ -12,24 +11,11 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from . import names
+from .arguments import as_choice, as_integer
 from .typos import suggestion
 
 SPECIALS = ("ieee", "fn", "fnuz", "none", "p3109e", "p3109f")
 _BOTH_ZEROS = ("ieee", "fn", "none")  # the others keep NaN in the place of -0
-
-
-def as_integer(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r:.80}")
-    return operator.index(value)
-
-
-def as_choice(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    """The choice that equals `value`, letter case aside."""
-    wanted = value.lower() if isinstance(value, str) else value
-    if isinstance(wanted, str | int | np.bool_) and wanted in choices:
-        return choices[choices.index(wanted)]
-    raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r:.80}")
 
 
 def _as_field(name: str, value: Any) -> int:

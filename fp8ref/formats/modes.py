@@ -4,7 +4,8 @@ import enum
 from dataclasses import dataclass
 from typing import Any, Literal, TypedDict
 
-from .format import Format, as_choice, as_integer
+from .arguments import as_choice, as_integer
+from .format import Format
 from .profiles import PROFILES
 from .typos import suggestion
 

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..codec.seeds import RandomLike
 from ..formats import Format
-from ..formats.format import as_choice, as_integer
+from ..formats.arguments import as_choice, as_integer
 from ..training.casts import Cast
 from ..training.unit_formats import lost_bits, unit_cast
 

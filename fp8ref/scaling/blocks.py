@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import Tiling
 from ..codec.operands import Array
-from ..formats.format import as_integer
+from ..formats.arguments import as_integer
 
 Shape = tuple[int, ...]
 

@@ -9,7 +9,7 @@ from .._core import pack_codes, pack_gguf_blocks, unpack_codes, unpack_gguf_bloc
 from ..codec.operands import Array, as_codes, code_error, refuse_masked
 from ..codec.pieces import run_in_slices
 from ..formats import Format, FormatLike, get_format
-from ..formats.format import as_choice
+from ..formats.arguments import as_choice
 from .blocks import Shape, block_shape
 from .quantized import Quantized
 from .schemes import INTEGERS, SCHEMES

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from ..formats import Format, FormatLike, get_format
-from ..formats.format import as_choice, as_integer
+from ..formats.arguments import as_choice, as_integer
 
 POWER_RULES = ("floor", "ceil", "even", "rceil")
 TWO_LEVEL_RULES = ("transformer_engine", "torchao", "modelopt")

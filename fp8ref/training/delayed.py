@@ -12,7 +12,7 @@ from ..codec.functions import astype
 from ..codec.operands import Array
 from ..codec.resolve import result_format
 from ..formats import Format, FormatLike, get_format
-from ..formats.format import as_choice, as_integer
+from ..formats.arguments import as_choice, as_integer
 from .casts import as_floats
 from .floats import in_type, largest_magnitude, through_format
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..codec.operands import Array
 from ..codec.seeds import as_seed
-from ..formats.format import as_choice, as_integer
+from ..formats.arguments import as_choice, as_integer
 from .operations import Operation
 from .operations.base import Draws, columns_of
 from .operations.elementwise import Elementwise

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..formats import Flags
-from ..formats.format import as_integer
+from ..formats.arguments import as_integer
 from . import manifest as manifests
 from .coverage import Coverage
 from .diagnosis import diagnose

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..formats import DETERMINISTIC
-from ..formats.format import as_choice
+from ..formats.arguments import as_choice
 from .operations import Field, Operation
 from .operations.base import FLAGS
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ..files import is_stream_path, refuse_foreign, replacing
-from ..formats.format import as_choice
+from ..formats.arguments import as_choice
 from . import manifest
 from .cases import Cases, Tally
 from .operations import Operation, get_operation

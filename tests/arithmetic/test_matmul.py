@@ -274,3 +274,9 @@ def test_shapes_are_those_of_numpy(left, right, accumulator):
 def test_bad_input_names_its_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("text", ["group=2x", "group=x", "nan=,group=2"])
+def test_a_bad_number_in_an_accumulators_text_is_named(text):
+    with pytest.raises(ValueError, match=r"an accumulator's \w+ is an integer"):
+        fp.matmul([1], [1], "e4m3", accumulator=text)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ...codec.operands import as_array
 from ...formats import Format
-from ...formats.format import as_integer
+from ...formats.arguments import as_integer
 from ...training.casts import Cast
 
 

@@ -11,7 +11,7 @@ from ...codec.dtypes import FLOAT32, DType, native
 from ...codec.functions import round
 from ...codec.operands import Array
 from ...codec.resolve import value_dtype
-from ...formats.format import as_integer
+from ...formats.arguments import as_integer
 from ...training.casts import as_floats
 from ...training.floats import in_pieces, in_type, largest_magnitude, times, widened
 from .bounds import DynamicBounds, GetBounds
