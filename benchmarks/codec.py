@@ -27,7 +27,7 @@ def cast_peers(x: np.ndarray, fmt: fp.Format) -> dict[str, Peer]:
     if torch and hasattr(torch, fmt.dtype.name):
         work = partial(as_tensor(x).to, getattr(torch, fmt.dtype.name))
         peers["torch"] = Peer(work, lambda tensor: tensor.view(torch.uint8).numpy())
-    if jax and fmt.bits != 6:
+    if jax and fmt.bits != 6 and hasattr(jax.numpy, fmt.dtype.name):
         cast, on_device = jax.jit(lambda a: a.astype(fmt.dtype)), jax.device_put(x)
         peers["XLA"] = Peer(lambda: cast(on_device).block_until_ready())
     if numkong and fmt.name in NUMKONG_NAMES:

@@ -10,6 +10,7 @@ import tempfile
 import timeit
 import tracemalloc
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -45,6 +46,15 @@ def rows(x: np.ndarray, codes: np.ndarray) -> Iterator[Row]:
     yield Row("float32 to e4m3, transposed", transposed, n, within=("contiguous", straight, 1.05))
 
 
+def copied(source: np.ndarray, dtype: str, workers: int) -> np.ndarray:
+    """What memory allows: a NumPy cast between integers, into a new array."""
+    results = np.empty(source.shape, dtype)
+    parts = np.array_split(results, workers), np.array_split(source, workers)
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(partial(np.copyto, casting="unsafe"), *parts))
+    return results
+
+
 def print_threads(x: np.ndarray, codes: np.ndarray) -> None:
     print("\n| Work | One thread, ns | Two, ns | Gain |\n|---|---|---|---|")
     q, halves = fp.quantize(x, "mxfp4"), x.astype(ml_dtypes.bfloat16)
@@ -58,6 +68,8 @@ def print_threads(x: np.ndarray, codes: np.ndarray) -> None:
         "fake_quantize nvfp4": partial(fp.fake_quantize, x, "nvfp4"),
         "dequantize": q.dequantize,
         "pack": partial(fp.pack, q.codes, "e2m1"),
+        "a narrowing copy": partial(copied, x.view(np.uint32), "u1"),
+        "a widening copy": partial(copied, codes, "u4"),
     }.items():
         if not np.array_equal(work(workers=1), work(workers=2)):
             raise SystemExit(f"{name} depends on the number of threads")

@@ -98,8 +98,9 @@ void fp8ref_plan_arithmetic(fp8ref_arithmetic *plan, const fp8ref_target *target
     fp8ref_native native = narrow ? NATIVE_F32 : NATIVE_F64;
     plan->vectorised = target->vector_bytes && (narrow || plan_native(plan, NATIVE_F64));
 
-    plan->as_they_are = f->to.bits == 32 && float32_will_do(f, flags) && !f->mode.flush_inputs &&
+    plan->as_they_are = float32_will_do(f, flags) && !f->mode.flush_inputs &&
                         f->mode.nan_rule == FP8REF_NAN_DEFAULT;
+    plan->step.stored = plan->as_they_are ? fp8ref_native_of(&f->to) : native;
 
     fp8ref_mode mode = f->mode;
     mode.flush_inputs = false;
@@ -191,7 +192,8 @@ unsigned fp8ref_run_arithmetic(const fp8ref_arithmetic *plan, const char *const 
         return run_scalar(plan, operands, a, 0, count);
     size_t lanes = plan->rounding.target->vector_bytes, start = 0;
     while (count - start >= lanes) {
-        size_t offered = smaller(count - start, TILE), done = offered;
+        size_t offered = plan->as_they_are ? count - start : smaller(count - start, TILE),
+               done = offered;
         unsigned error = run_tile(plan, operands, a, start, &done);
         size_t declined = done + lanes <= offered ? lanes : 0;
         start += done;

@@ -22,7 +22,7 @@ fp8ref_result fp8ref_evaluate(const fp8ref_formula *formula, const uint64_t *cod
 typedef struct {
     fp8ref_formula formula;
     bool vectorised;
-    bool as_they_are; /* float32 operands and results need no converting */
+    bool as_they_are; /* `step` takes the operands and gives the results, with no converting */
     fp8ref_decoder decoders[3];
     fp8ref_operator step;
     fp8ref_conversion rounding;

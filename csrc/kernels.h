@@ -10,8 +10,9 @@
 
 enum { MAX_VECTOR_BYTES = 64 };
 
-/* How bits shift between a code and a float's top lane. With MOVES_NOT, the two are the same. */
-typedef enum { MOVES_LEFT, MOVES_RIGHT, MOVES_NOT } fp8ref_movement;
+/* How bits shift between a code and a float's top lane. With MOVES_NOT, the two are the same;
+ * MOVES_BY_CPU is for float16.h. */
+typedef enum { MOVES_LEFT, MOVES_RIGHT, MOVES_NOT, MOVES_BY_CPU } fp8ref_movement;
 
 /* The floats that need only a fixed shift, by their top lanes. */
 typedef struct {
@@ -90,6 +91,8 @@ static inline int operand_count(fp8ref_operation operation) {
 typedef struct {
     fp8ref_operation operation;
     int float_size;
+    /* Of operands and results. Narrower than float32 only to nearest-even, and without flags. */
+    fp8ref_native stored;
     bool to_odd;        /* a sum may not be exact, so its last bit must be sticky */
     bool negative_zero; /* exact cancellation gives -0 */
     bool p3109;         /* x / 0 is NaN */

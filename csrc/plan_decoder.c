@@ -66,6 +66,8 @@ static void plan_linear(fp8ref_decoder *k, const decoding *d) {
     k->movement = m > 7                                    ? MOVES_RIGHT
                   : m == 7 && !first && source->bits == 16 ? MOVES_NOT
                                                            : MOVES_LEFT;
+    if (fp8ref_native_of(source) == NATIVE_F16 && subnormals && !d->mode->saturate)
+        k->movement = MOVES_BY_CPU;
 }
 
 static bool plan_words(fp8ref_decoder *k, const decoding *d) {

@@ -122,6 +122,9 @@ static void plan_normals(fp8ref_encoder *k, const fp8ref_layout *source,
         .shift = shift,
         .to_even = mode->rounding == FP8REF_NEAREST_EVEN && !flags,
     };
+    if (k->source == NATIVE_F32 && fp8ref_native_of(target) == NATIVE_F16 && k->normals.to_even &&
+        !mode->saturate && !mode->flush)
+        k->normals.movement = MOVES_BY_CPU;
 }
 
 bool fp8ref_plan_encoder(fp8ref_encoder *k, fp8ref_native native, const fp8ref_layout *target,

@@ -5,14 +5,15 @@
 #ifdef FP8REF_HAS_X86
 #include <immintrin.h>
 
+/* Every CPU with AVX2 has F16C, which older compilers cannot ask about. */
 static bool supported(void) {
     return __builtin_cpu_supports("avx2");
 }
 
 #ifdef __clang__
-#pragma clang attribute push(__attribute__((target("avx2"))), apply_to = function)
+#pragma clang attribute push(__attribute__((target("avx2,f16c"))), apply_to = function)
 #else
-#pragma GCC target("avx2")
+#pragma GCC target("avx2,f16c")
 #endif
 
 #define VECTOR_BYTES 32
@@ -118,6 +119,15 @@ INLINE void store_narrowed(int bits, void *destination, u8v v, int size) {
         else
             _mm_storel_epi64(destination, _mm_packus_epi16(halves, halves));
     }
+}
+
+INLINE f32v load_float16(const void *source) {
+    return (f32v)_mm256_cvtph_ps(_mm_loadu_si128(source));
+}
+
+/* To nearest-even, in the default floating-point state. */
+INLINE void store_float16(void *destination, f32v v) {
+    _mm_storeu_si128(destination, _mm256_cvtps_ph((__m256)v, _MM_FROUND_TO_NEAREST_INT));
 }
 
 #define TARGET fp8ref_avx2

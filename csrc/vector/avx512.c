@@ -111,6 +111,14 @@ INLINE void store_narrowed(int bits, void *destination, u8v v, int size) {
         _mm_storeu_si128(destination, _mm512_cvtepi32_epi8((__m512i)v));
 }
 
+INLINE f32v load_float16(const void *source) {
+    return (f32v)_mm512_cvtph_ps(_mm256_loadu_si256(source));
+}
+
+INLINE void store_float16(void *destination, f32v v) {
+    _mm256_storeu_si256(destination, _mm512_cvtps_ph((__m512)v, _MM_FROUND_TO_NEAREST_INT));
+}
+
 #define TARGET fp8ref_avx512
 #define TARGET_NAME "avx512"
 #include "target.h"

@@ -205,7 +205,8 @@ INLINE size_t decode_to(const fp8ref_decoder *k, int float_size, const char *cod
         switch (k->movement) {
             case MOVES_LEFT: done = decode_halves(k, MOVES_LEFT, codes, floats, count); break;
             case MOVES_RIGHT: done = decode_halves(k, MOVES_RIGHT, codes, floats, count); break;
-            case MOVES_NOT: done = decode_halves(k, MOVES_NOT, codes, floats, count);
+            case MOVES_NOT: done = decode_halves(k, MOVES_NOT, codes, floats, count); break;
+            case MOVES_BY_CPU: done = convert_float16(false, codes, floats, count);
         }
     switch (k->source.size) {
         case 1: return decode_words(k, 1, float_size, codes, floats, count);

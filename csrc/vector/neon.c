@@ -161,6 +161,14 @@ INLINE void store_narrowed(int bits, void *destination, u8v v, int size) {
     }
 }
 
+INLINE f32v load_float16(const void *source) {
+    return (f32v)vcvt_f32_f16((float16x4_t)vld1_u8(source));
+}
+
+INLINE void store_float16(void *destination, f32v v) {
+    vst1_u8(destination, (uint8x8_t)vcvt_f16_f32((float32x4_t)v));
+}
+
 #define TARGET fp8ref_neon
 #define TARGET_NAME "neon"
 #include "target.h"

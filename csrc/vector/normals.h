@@ -60,9 +60,9 @@ INLINE size_t normals_from(const fp8ref_encoder *k, int float_bits, const void *
         ENCODE(MOVES_LEFT);
         ENCODE(MOVES_RIGHT);
         ENCODE(MOVES_NOT);
+        default: return 0;
     }
 #undef ENCODE
-    return 0;
 }
 
 static size_t PER_WIDTH(encode_normals)(const fp8ref_encoder *k, const void *floats, void *codes,

@@ -11,6 +11,27 @@
 #define add_reals PER_WIDTH(add_reals)
 #define result_of PER_WIDTH(result_of)
 #define operate_loop PER_WIDTH(operate_loop)
+#define operate_on PER_WIDTH(operate_on)
+
+INLINE u8v load_operand(fp8ref_native stored, const char *source) {
+    if (stored == NATIVE_F16)
+        return (u8v)load_float16(source);
+    return stored == NATIVE_BF16 ? (u8v)(load_widened(source, 2) << 16) : load(source);
+}
+
+/* Any NaN must be the quiet one with no payload. */
+INLINE void store_result(fp8ref_native stored, char *destination, u8v result) {
+    if (stored == NATIVE_F16) {
+        store_float16(destination, (f32v)result);
+    } else if (stored == NATIVE_BF16) {
+        u32v code = (u32v)result >> 16, dropped = (u32v)result << 16;
+        code -= rounds_up_32(NULL, (variant){TO_EVEN, true}, (fields_32){.negative = {0}}, code,
+                             dropped, 0, NULL);
+        store_narrowed(32, destination, (u8v)code, 2);
+    } else {
+        store(destination, result);
+    }
+}
 #endif
 
 INLINE lanes add_reals(const fp8ref_operator *k, reals a, reals b) {
@@ -49,15 +70,17 @@ INLINE lanes result_of(const fp8ref_operator *k, fp8ref_operation operation, con
 }
 
 INLINE bool operate_loop(const fp8ref_operator *plan, fp8ref_operation operation,
-                         const void *const arrays[3], char *results, size_t count) {
-    const fp8ref_operator k = *plan;
+                         fp8ref_native stored, const void *const arrays[3], char *results,
+                         size_t count) {
+    const size_t size = stored < NATIVE_F32 ? 2 : sizeof(lane);
+    const fp8ref_operator k = size == 2 ? (fp8ref_operator){.operation = operation} : *plan;
     const int operands = operand_count(operation);
     const char *sources[3] = {arrays[0], arrays[operands > 1], arrays[operands - 1]};
     lanes any_division_by_zero = {0};
-    for (size_t at = 0; at < count * sizeof(lane); at += VECTOR_BYTES) {
+    for (size_t at = 0; at < count * size; at += LANE_COUNT * size) {
         reals x[3];
         for (int i = 0; i < 3; i++)
-            x[i] = (reals)load(sources[i] + at);
+            x[i] = (reals)load_operand(stored, sources[i] + at);
         lanes invalid = {0}, result = result_of(&k, operation, x, &invalid);
         lanes nan = nan_in((reals)result), which_nan = all(QUIET_NAN);
         if (k.flags) {
@@ -73,17 +96,15 @@ INLINE bool operate_loop(const fp8ref_operator *plan, fp8ref_operation operation
             }
             which_nan = choose(invalid | ~expected, all(SIGNALLING_NAN), which_nan);
         }
-        store(results + at, (u8v)choose(nan, which_nan, result));
+        store_result(stored, results + at, (u8v)choose(nan, which_nan, result));
     }
     return any(any_division_by_zero);
 }
 
-/* Not inlined, so that no instruction can move out of the caller's floating-point state. */
-__attribute__((noinline)) static bool PER_WIDTH(operate)(const fp8ref_operator *k,
-                                                         const void *const arrays[3], void *results,
-                                                         size_t count) {
+INLINE bool operate_on(const fp8ref_operator *k, fp8ref_native stored, const void *const arrays[3],
+                       void *results, size_t count) {
 #define OPERATE(operation)                                                                         \
-    case operation: return operate_loop(k, operation, arrays, results, count)
+    case operation: return operate_loop(k, operation, stored, arrays, results, count)
     switch (k->operation) {
         OPERATE(FP8REF_ADD);
         OPERATE(FP8REF_SUBTRACT);
@@ -97,6 +118,17 @@ __attribute__((noinline)) static bool PER_WIDTH(operate)(const fp8ref_operator *
     }
 #undef OPERATE
     return false;
+}
+
+/* Not inlined, so that no instruction can move out of the caller's floating-point state. */
+__attribute__((noinline)) static bool PER_WIDTH(operate)(const fp8ref_operator *k,
+                                                         const void *const arrays[3], void *results,
+                                                         size_t count) {
+    switch (LANE_BITS == 32 ? k->stored : NATIVE_F64) {
+        case NATIVE_BF16: return operate_on(k, NATIVE_BF16, arrays, results, count);
+        case NATIVE_F16: return operate_on(k, NATIVE_F16, arrays, results, count);
+        default: return operate_on(k, NATIVE_F32, arrays, results, count);
+    }
 }
 
 #undef LANE_BITS

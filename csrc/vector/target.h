@@ -1,5 +1,6 @@
 /* The kernels, compiled for the target whose primitives precede this file. */
 #include "../wide.h"
+#include "float16.h"
 
 #define LANE_BITS 8
 #include "encode.h"
@@ -38,6 +39,8 @@ static size_t encode(const fp8ref_encoder *k, const void *floats, const void *ra
 
 static size_t encode_normals(const fp8ref_encoder *k, const void *floats, void *codes,
                              uint8_t *flags, size_t count) {
+    if (k->normals.movement == MOVES_BY_CPU)
+        return convert_float16(true, floats, codes, count);
     return (k->lane_bits == 16 ? encode_normals_16 : encode_normals_32)(k, floats, codes, flags,
                                                                         count);
 }

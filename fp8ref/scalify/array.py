@@ -24,9 +24,9 @@ class ScaledArray:
 
     Operators and NumPy's functions give scaled arrays. Shape and dtype are the data's.
 
-    >>> x = ScaledArray(np.float16([1, 3]), 1024)
+    >>> x = ScaledArray(np.float16([1, 3]), 256)
     >>> x * x
-    ScaledArray(data=array([1., 9.], dtype=float16), scale=np.float32(1.048576e+06))
+    ScaledArray(data=array([1., 9.], dtype=float16), scale=np.float32(65536.0))
     """
 
     data: Array
@@ -64,8 +64,8 @@ class ScaledArray:
     def to_array(self, dtype: DType = None) -> Array:
         """The values, by default in the data's type.
 
-        >>> ScaledArray(np.float16([1, 3]), 2**20).to_array(np.float32)
-        array([1.048576e+06, 3.145728e+06], dtype=float32)
+        >>> ScaledArray(np.float16([1, 3]), 2**16).to_array(np.float32)
+        array([ 65536., 196608.], dtype=float32)
         """
         dtype = self.dtype if dtype is None else np.dtype(dtype)
         # jax.vmap returns a scale for each example.

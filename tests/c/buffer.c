@@ -39,7 +39,7 @@ size_t offset_for(size_t turn, int k, int size) {
 
 void sweep(void (*check)(const void *context, size_t count, size_t turn), const void *context,
            size_t lanes, int smallest_size) {
-    size_t turns = brief ? 1 : spied->vector_bytes / (size_t)smallest_size;
+    size_t turns = under_bochs ? 1 : spied->vector_bytes / (size_t)smallest_size;
     for (size_t count = 0; count <= 2 * lanes + 8; count++)
         for (size_t turn = 0; turn < turns; turn++)
             check(context, count, count + turn);

@@ -71,6 +71,13 @@ static bool draw_element(job *j, size_t i) {
     return false;
 }
 
+/* Bochs 2.7's VCVTPS2PH rounds ties away from zero. The run through SIMDe uses the real one. */
+static void excuse_bochs(const job *j, uint16_t *codes, size_t count) {
+    const uint16_t *expected = (const uint16_t *)j->columns[j->tested.inputs];
+    for (size_t i = 0; i < count; i++)
+        codes[i] -= expected[i] % 2 == 0 && codes[i] == expected[i] + 1;
+}
+
 /* Runs the target on `count` elements, of which the first `good` come before `error`. */
 static void compare(const job *j, size_t count, size_t turn, size_t good, unsigned error) {
     int inputs = j->tested.inputs, total = inputs + j->tested.outputs;
@@ -85,6 +92,8 @@ static void compare(const job *j, size_t count, size_t turn, size_t good, unsign
     require(j->tested.run(&j->tested, arrays, count) == error, "the wrong error, at length", count);
     if (j->vectorised && !j->integers && !error && count > FEW)
         require(elements_offered(), "no kernel was offered the tail, at length", count);
+    if (under_bochs && fp8ref_native_of(&j->to) == NATIVE_F16 && !j->mode.rounding)
+        excuse_bochs(j, (uint16_t *)arrays[inputs], good);
     for (int k = 0; k < total; k++) {
         require(!memcmp(arrays[k], j->columns[k], good * (size_t)size_of(j, k)),
                 k < inputs    ? "a changed input, at length"
@@ -174,7 +183,7 @@ void check_conversion(void) {
                                      : draw_format();
     bool decodes = kind > 12;
     fp8ref_format to = decodes ? draw_native() : draw_format();
-    j->mode = draw_mode(&to);
+    j->mode = draw_below(8) ? draw_mode(&to) : (fp8ref_mode){0};
     bool flags = !decodes && !draw_below(3);
     int random_size = draw_random_size(&j->mode);
     j->from[0] = fp8ref_layout_of(&from);
@@ -194,21 +203,21 @@ void check_conversion(void) {
 void check_arithmetic(void) {
     job *j = &current;
     fp8ref_operation operation = (fp8ref_operation)draw_below(FP8REF_COMPARE + 1);
-    bool mixed = draw_below(2);
-    fp8ref_format to = draw_format();
+    /* Within a native format, the default mode has short cuts of its own. */
+    static const char *const natives[] = {"bf16", "f16", "f32"};
+    bool usual = !draw_below(5), mixed = !usual && draw_below(2);
+    fp8ref_format to = usual ? *fp8ref_format_named(natives[draw_below(3)]) : draw_format();
     j->operands = operand_count(operation);
     for (int k = 0; k < j->operands; k++) {
         fp8ref_format from = mixed ? draw_format() : to;
         j->from[k] = fp8ref_layout_of(&from);
     }
-    fp8ref_mode mode = draw_mode(&to);
-    if (!draw_below(6)) /* the default has short cuts of its own */
-        mode = (fp8ref_mode){0};
+    fp8ref_mode mode = usual && draw_below(4) ? (fp8ref_mode){0} : draw_mode(&to);
     j->to = fp8ref_layout_of(&to);
     fp8ref_formula formula = fp8ref_formula_of(operation, j->from, &j->to, &mode);
     j->mode = formula.mode;
     j->integers = false;
-    bool flags = draw_below(2);
+    bool flags = !draw_below(usual ? 8 : 2);
     int random_size = draw_random_size(&j->mode);
     describe_job(j, "operation", (int)operation, flags);
 

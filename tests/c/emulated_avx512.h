@@ -19,6 +19,20 @@ static inline uint32_t largest_word(sixteen_words v) {
     return largest;
 }
 
+typedef union {
+    __m512 whole;
+    __m256 halves[2];
+} split_floats;
+
+#undef _mm512_cvtps_ph
+#define _mm512_cvtph_ps(v)                                                                         \
+    ((split_floats){.halves = {_mm256_cvtph_ps(_mm256_castsi256_si128(v)),                         \
+                               _mm256_cvtph_ps(_mm256_extracti128_si256(v, 1))}}                   \
+         .whole)
+#define _mm512_cvtps_ph(v, rounding)                                                               \
+    _mm256_set_m128i(_mm256_cvtps_ph((split_floats){v}.halves[1], rounding),                       \
+                     _mm256_cvtps_ph((split_floats){v}.halves[0], rounding))
+
 static bool supported(void) {
     return true;
 }

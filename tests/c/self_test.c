@@ -1,6 +1,6 @@
 /* Holds every kernel of one target to the scalar core. .ci/targets builds and runs it.
  *
- *     self_test TARGET [brief]
+ *     self_test TARGET [bochs]
  *
  * It ends by printing a digest of the scalar core's own results, for comparing between builds. */
 #include "self_test.h"
@@ -10,7 +10,7 @@
 enum { ROUNDS = 600 };
 
 const fp8ref_target *scalar, *spied;
-bool brief;
+bool under_bochs;
 static char description[256];
 static uint64_t hash;
 
@@ -46,17 +46,17 @@ static void find_targets(const char *name) {
 }
 
 int main(int count, char **arguments) {
-    if (count < 2 || count > 3 || (count == 3 && strcmp(arguments[2], "brief"))) {
-        fputs("usage: self_test TARGET [brief]\n", stderr);
+    if (count < 2 || count > 3 || (count == 3 && strcmp(arguments[2], "bochs"))) {
+        fputs("usage: self_test TARGET [bochs]\n", stderr);
         return 2;
     }
-    brief = count == 3;
+    under_bochs = count == 3;
     find_targets(arguments[1]);
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < 9; i++)
             check_conversion();
-        check_arithmetic();
-        check_arithmetic();
+        for (int i = 0; i < 3; i++)
+            check_arithmetic();
         check_group();
         check_blocks();
         check_scaled_codes();

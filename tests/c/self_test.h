@@ -9,8 +9,8 @@
 
 /* Both are set by main. `spied` is the target under test, with a count kept of what it does. */
 extern const fp8ref_target *scalar, *spied;
-/* Whether sweeps take one alignment for each length, rather than all. */
-extern bool brief;
+/* Bochs is slow, so there a sweep takes one alignment for each length, rather than all. */
+extern bool under_bochs;
 
 /* self_test.c */
 void describe(const char *format, ...); /* the case, for a failure to name */

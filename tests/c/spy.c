@@ -4,14 +4,14 @@
 
 enum { TO_EVEN, PLAIN, GENERAL, WITH_FLAGS, PLAIN_CHANCE, GENERAL_CHANCE, VARIANTS };
 enum { BY_BYTES = 3 }; /* in the place of a code's size */
-enum { MOVEMENTS = MOVES_NOT + 1 };
+enum { MOVEMENTS = MOVES_BY_CPU + 1 };
 enum { GROUP_PATHS = 5, BLOCK_PATHS = 4 };
 
 /* Sizes and lane widths index by their logarithm. */
 static struct {
     bool encode[3][NOT_NATIVE][VARIANTS], decode[4][4], fit_random[4][3];
     bool normals[3][4][MOVEMENTS][2], halves[MOVEMENTS], decode_scaled;
-    bool operate[4][FP8REF_COMPARE + 1], add_group[GROUP_PATHS];
+    bool operate[NOT_NATIVE][FP8REF_COMPARE + 1], add_group[GROUP_PATHS];
     bool raise_maxima[BLOCK_PATHS], scale_blocks[BLOCK_PATHS][2], philox;
 } reached;
 
@@ -84,7 +84,7 @@ static bool fit_random(const void *random, int size, int bits, void *fitted, int
 
 static bool operate(const fp8ref_operator *k, const void *const operands[3], void *results,
                     size_t count) {
-    note(&reached.operate[log_of(k->float_size)][k->operation], count, count);
+    note(&reached.operate[k->stored][k->operation], count, count);
     return real->operate(k, operands, results, count);
 }
 
@@ -171,8 +171,13 @@ bool every_path_reached(void) {
     all &= all_reached(reached.normals[1][2][MOVES_NOT], 2, "encode_normals to bfloat16", 1, 2);
     all &= all_reached(&reached.decode_scaled, 1, "decode_scaled", 0, 0);
     all &= all_reached(reached.halves, MOVEMENTS, "decode by halves", 0, 0);
-    for (int size = 2; size < 4; size++)
-        all &= all_reached(reached.operate[size], FP8REF_COMPARE + 1, "operate", size, 0);
+    all &=
+        all_reached(&reached.normals[1][2][MOVES_BY_CPU][1], 1, "encode_normals to float16", 1, 2);
+    for (int stored = 0; stored < NOT_NATIVE; stored++)
+        for (int operation = 0; operation <= FP8REF_COMPARE; operation++)
+            if (stored >= NATIVE_F32 || (operation != FP8REF_FMA && operation != FP8REF_COMPARE))
+                all &= all_reached(&reached.operate[stored][operation], 1, "operate", stored,
+                                   operation);
     for (int path = 0; path < BLOCK_PATHS; path++)
         all &= all_reached(reached.scale_blocks[path], 2, "scale_blocks", path, 0);
     all &= all_reached(reached.raise_maxima, BLOCK_PATHS, "raise_maxima", 0, 0);

@@ -204,7 +204,7 @@ WIDE = np.append(np.zeros(99, np.uint8), np.uint8(0x12))
         (lambda: fp.encode(X + 1j, "e4m3"), TypeError, "real numbers.*complex"),
         (lambda: fp.encode(["1.0"], "e4m3"), TypeError, "real numbers"),
         (lambda: fp.encode([1, None], "e4m3"), TypeError, "real numbers, not NoneType"),
-        (lambda: fp.encode(np.timedelta64(1), "e4m3"), TypeError, "real numbers"),
+        (lambda: fp.encode(np.timedelta64(1, "s"), "e4m3"), TypeError, "real numbers"),
         (lambda: fp.decode(WIDE, "e2m1"), ValueError, "from 0 to 15"),
         (lambda: fp.decode(WIDE[::-1].copy(), "e2m1"), ValueError, "from 0 to 15"),
         (lambda: fp.decode(np.full(64, 512, "u2"), "e4m4"), ValueError, "from 0 to 511"),

@@ -20,7 +20,7 @@ from fp8ref.testing.strategies import formats, modes
 FEW = settings(max_examples=60)
 ARABIC_THREE = "\u0663"
 WILD = [10**5000, -(10**400), 2**64, -1, 2**60 + 1, Fraction(10**400, 3), Fraction(1, 10**400)]
-WILD += [np.nan, np.inf, -0.0, 2.0, True, None, "3", "x" * 10_000, 1j, np.timedelta64(2)]
+WILD += [np.nan, np.inf, -0.0, 2.0, True, None, "3", "x" * 10_000, 1j, np.timedelta64(2, "s")]
 SCRAPS = st.sampled_from(
     [*"0123456789,=-.'() \\\0", "", ARABIC_THREE, "e", "m", "nan", "1e999", "True", "9" * 5000]
 )

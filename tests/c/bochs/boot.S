@@ -112,7 +112,7 @@ read_sector:
     push $3
     push $0                             /* no environment */
     push $0                             /* the arguments */
-    push $brief
+    push $bochs
     push $avx512
     push $avx512
     push $3
@@ -165,7 +165,7 @@ exit:
 
 heap_end: .long HEAP
 avx512: .asciz "avx512"
-brief: .asciz "brief"
+bochs: .asciz "bochs"
 shutdown: .ascii "Shutdown"
 descriptors:                            /* the unused first entry holds the table's own address */
     .word 15
