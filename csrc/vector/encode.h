@@ -262,7 +262,7 @@ INLINE size_t encode_loop(const fp8ref_encoder *plan, variant v, int float_bits,
         fields x = unpack(&k, v, top, exponent_bits);
         size_t next = i + LANE_COUNT < last ? i + LANE_COUNT : last;
         top = load_top(LANE_BITS, floats + next * (size_t)(float_bits / 8), vectors);
-        fetch_ahead(floats + next * (size_t)(float_bits / 8));
+        fetch_ahead(floats + next * (size_t)(float_bits / 8), vectors * VECTOR_BYTES);
         if (v.rule == BY_CHANCE && !set_addend(&k, &x, (lanes)scatter(vectors, load(random + i))))
             break;
         rounded r = pack(&k, v, x, round_magnitude(&k, v, x, flags), exponent_bits, history);

@@ -39,9 +39,11 @@ INLINE u8v load(const void *source) {
     return v;
 }
 
-/* Work between loads lets the CPU's own prefetching fall behind on large arrays. */
-INLINE void fetch_ahead(const void *source) {
-    __builtin_prefetch((const void *)((uintptr_t)source + 1024));
+/* Work between loads lets the CPU's own prefetching fall behind on large arrays. Asking for
+ * only every other cache line would be worse than not asking. */
+INLINE void fetch_ahead(const void *source, int bytes) {
+    for (int line = 0; line < bytes; line += 64)
+        __builtin_prefetch((const void *)((uintptr_t)source + 1024 + (uintptr_t)line));
 }
 
 INLINE void store(void *destination, u8v v) {

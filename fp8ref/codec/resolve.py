@@ -36,12 +36,17 @@ def operand_formats(fmt: Formats, count: int) -> tuple[Format, ...]:
     return tuple(map(result_format, given))
 
 
+@lru_cache(maxsize=256)
+def _named_dtype(name: str) -> DType | None:
+    try:
+        return get_format(name).dtype
+    except ValueError:
+        return None
+
+
 def value_dtype(dtype: DTypeLike) -> DType:
     """A format's name comes first: NumPy would read "f16" as a long double."""
-    try:
-        named = get_format(dtype).dtype if isinstance(dtype, str) else None
-    except ValueError:
-        named = None
+    named = _named_dtype(dtype) if isinstance(dtype, str) else None
     return native(np.dtype(dtype)) if named is None else named
 
 

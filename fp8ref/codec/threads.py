@@ -4,12 +4,14 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
+from itertools import chain, takewhile
 from threading import Lock, Thread
 
 from ..formats.arguments import as_integer
 
 # Starting threads costs as much as encoding a million elements.
 THREADED_FROM = 1 << 22
+_LONGEST_RUN = 16  # tasks that a thread takes at a time
 
 _enclosing: ContextVar[int | None] = ContextVar("workers", default=None)
 
@@ -62,7 +64,7 @@ def using_workers(workers: int | None) -> Iterator[None]:
 
 
 def run_tasks(task: Callable[[int], object], starts: range, workers: int) -> None:
-    """Calls `task` on each start. An error or Ctrl-C drops those not yet begun, so keep them short.
+    """Calls `task` on each start. Ctrl-C or an error waits for those begun, so keep them short.
 
     Threads are made per call, since a lasting pool would hang a forked child. The caller's thread
     is one of them, and none outlives the call.
@@ -72,20 +74,28 @@ def run_tasks(task: Callable[[int], object], starts: range, workers: int) -> Non
             task(start)
         return
 
-    pending, turn, stopped = iter(starts), Lock(), False
+    # Neighbours go to one thread, or two would wait on the same fresh huge page of the result.
+    length = max(1, min(_LONGEST_RUN, len(starts) // (4 * workers)))
+    runs = (starts[first : first + length] for first in range(0, len(starts), length))
+    turn, stopped = Lock(), False
     errors: dict[int, BaseException] = {}
 
-    def take() -> int | None:
+    def take() -> range | None:
         with turn:
-            return None if stopped or errors else next(pending, None)
+            return next(runs, None)
+
+    def is_wanted(start: int) -> bool:
+        with turn:
+            return not stopped and all(start < failed for failed in errors)
 
     def work(caught: type[BaseException]) -> None:
         with using_workers(1):  # the cores are taken, so a task starts no threads of its own
-            for start in iter(take, None):
+            for start in takewhile(is_wanted, chain.from_iterable(iter(take, None))):
                 try:
                     task(start)
                 except caught as error:
-                    errors[start] = error
+                    with turn:
+                        errors[start] = error
 
     helpers = []
     try:
@@ -95,6 +105,8 @@ def run_tasks(task: Callable[[int], object], starts: range, workers: int) -> Non
                 helper.start()
                 helpers.append(helper)
         work(Exception)
+        for helper in helpers:
+            helper.join()
     finally:
         stopped = True
         for helper in helpers:
