@@ -61,7 +61,9 @@ def casting(x: np.ndarray, dtype) -> Work:
         if x.dtype != np.float64:  # which torch rounds twice
             peers["torch"] = partial(fp.to_torch(x).to, getattr(torch, np.dtype(dtype).name))
     if x.flags.c_contiguous and x.dtype in (np.float32, np.float16, BF16, E4M3, E5M2):
-        peers |= {name: p.work for name, p in cast_peers(x, fp.get_format(np.dtype(dtype))).items()}
+        peers |= {
+            name: p.work for name, p in cast_peers(x.copy(), fp.get_format(np.dtype(dtype))).items()
+        }
     for work in peers.values():
         work()
     seconds = best_seconds(peers, 1 if x.size < 1 << 22 else 0)

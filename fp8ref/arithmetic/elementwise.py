@@ -5,15 +5,18 @@ they give codes. ml_dtypes operands bring their own format, and give an ml_dtype
 the result's format, needed where the operands' differ. The other keywords are those of `encode`.
 """
 
+from functools import lru_cache
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
+from ..codec.calls import Call
+from ..codec.dtypes import FORMAT_OF, DType
 from ..codec.outputs import Out
 from ..codec.resolve import Formats, call_for
 from ..codec.seeds import RandomLike
-from ..formats import FormatLike, ModeKeywords
-from .operands import any_is_typed, formats_of
+from ..formats import F64, FormatLike, ModeKeywords
+from .operands import any_is_typed, formats_of, shared_dtype
 
 
 class Keywords(ModeKeywords, total=False):
@@ -27,13 +30,25 @@ class Keywords(ModeKeywords, total=False):
 _NOT_MODES: dict[str, Any] = {"flags": False} | dict.fromkeys(["out", "workers", "rng", "random"])
 
 
+@lru_cache(maxsize=256)
+def _default_call(operation: str, dtype: DType | None) -> Call | None:
+    """For operands that all have this type, if it is one that brings its own format."""
+    fmt = F64 if dtype is None else FORMAT_OF.get(dtype, F64)
+    return None if fmt is F64 else call_for(operation, fmt, None, None, False, {})
+
+
 def _calculate(
     operation: str,
-    operands: tuple[ArrayLike, ...],
+    operands: tuple[Any, ...],
     fmt: Formats | None,
     to: FormatLike | None,
     keywords: Any,
 ) -> Any:
+    is_bare = fmt is None and to is None and not keywords  # as in add(a, b): it should cost little
+    if is_bare and (usual := _default_call(operation, shared_dtype(operands))):
+        code_dtype = usual.planner.sources[0].code_dtype
+        codes = [x.view(code_dtype) for x in operands]
+        return usual.run(codes, None, None, None, None, operation != "compare")
     flags, out, workers, rng, random = (
         map(keywords.pop, _NOT_MODES, _NOT_MODES.values()) if keywords else _NOT_MODES.values()
     )

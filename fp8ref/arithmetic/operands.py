@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..codec.dispatch import adapter_for
-from ..codec.dtypes import FORMAT_OF, native
+from ..codec.dtypes import FORMAT_OF, DType, native
 from ..codec.operands import as_array
 from ..codec.resolve import Formats
 from ..formats import F64, Format
@@ -28,6 +28,16 @@ def own_format(operand: ArrayLike) -> Format | None:
     raise TypeError(
         "arithmetic takes codes, not float64 values: fp8ref.encode turns values into codes"
     )
+
+
+def shared_dtype(operands: Sequence[ArrayLike]) -> DType | None:
+    """None unless they are plain arrays of one type."""
+    dtype = None
+    for operand in operands:
+        if type(operand) is not np.ndarray or (dtype is not None and operand.dtype is not dtype):
+            return None
+        dtype = operand.dtype
+    return dtype
 
 
 def any_is_typed(operands: Sequence[ArrayLike]) -> bool:

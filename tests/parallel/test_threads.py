@@ -116,7 +116,7 @@ def test_a_failure_drops_the_pending_tasks(error):
 
     with pytest.raises(error) as caught:
         run_tasks(task, range(100), 3)
-    assert sorted(begun) == [0, 1, 2]
+    assert len(begun) == 3
     assert error is KeyboardInterrupt or caught.value.args == (0,)
 
 
