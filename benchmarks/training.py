@@ -30,9 +30,12 @@ def jax_peers(name: str, function, x: np.ndarray) -> dict[str, Peer]:
 
 
 def aqt_rows(x: np.ndarray) -> Iterator[Row]:
-    for depth in range(4):  # AQT imports these, and does not use them
-        sys.modules.setdefault("tensorflow.compiler.xla.service".rsplit(".", depth)[0], MagicMock())
+    # AQT imports these, and does not use them. Left in place, they would mislead Matplotlib.
+    unused = ["tensorflow.compiler.xla.service".rsplit(".", depth)[0] for depth in range(4)]
+    sys.modules.update(dict.fromkeys(unused, MagicMock()))
     theirs = import_module("aqt.jax_legacy.jax.quantization")
+    for name in unused:
+        del sys.modules[name]
 
     def weights(ops, prec, w):
         prec = prec or ops.FloatQuant(True, ops.FloatQuant.FloatPrec(-11, 4, 3))

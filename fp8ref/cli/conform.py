@@ -11,19 +11,13 @@ from ..verification.conformance import SOURCES
 from ..verification.conformance import conform as run_suite
 from .command import SectionedCommand
 from .display import summary
-from .options import mode_options
+from .options import formats_option, mode_options
 from .scheduler import connected, scheduler_option
 
 
 @click.command(cls=SectionedCommand)
 @click.argument("target")
-@click.option(
-    "--format",
-    "formats",
-    multiple=True,
-    metavar="FORMAT",
-    help="Only this format; may be repeated.",
-)
+@formats_option
 @click.option(
     "--source",
     "sources",

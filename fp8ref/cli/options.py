@@ -116,3 +116,12 @@ def operation_argument(command: Command) -> Command:
         command(operation=resolved, **arguments)
 
     return with_operation
+
+
+formats_option = click.option(
+    "--format",
+    "formats",
+    multiple=True,
+    metavar="FORMAT",
+    help="Only this format; may be repeated.",
+)

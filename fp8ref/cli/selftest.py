@@ -7,18 +7,13 @@ import click
 
 from ..targets import targets
 from ..verification.selftest import selftest as run_selftest
+from .options import formats_option
 from .scheduler import connected, scheduler_option
 
 
 @click.command()
 @click.option("--exhaustive", is_flag=True, help="Sweep all 2^32 float32 inputs too (minutes).")
-@click.option(
-    "--format",
-    "formats",
-    multiple=True,
-    metavar="FORMAT",
-    help="Only this format; may be repeated.",
-)
+@formats_option
 @scheduler_option
 def selftest(exhaustive: bool, formats: tuple[str, ...], scheduler: str | None) -> None:
     """Check this build, on this CPU, against the exact oracle."""
