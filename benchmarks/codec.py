@@ -15,17 +15,13 @@ apytypes, gfloat, jax, numkong, torch = map(
 NUMKONG_NAMES = {"e4m3": "e4m3", "e5m2": "e5m2", "e2m3": "e2m3", "e3m2": "e3m2", "f32": "float32"}
 
 
-def as_tensor(x: np.ndarray):
-    return torch.from_numpy(x.view(f"i{x.itemsize}")).view(getattr(torch, x.dtype.name))
-
-
 def cast_peers(x: np.ndarray, fmt: fp.Format) -> dict[str, Peer]:
     """Every installed library that has this cast and rounds it once."""
     peers = {"ml_dtypes": Peer(partial(x.astype, fmt.dtype))}
     if x.dtype == np.float64:
         return peers
     if torch and hasattr(torch, fmt.dtype.name):
-        work = partial(as_tensor(x).to, getattr(torch, fmt.dtype.name))
+        work = partial(fp.to_torch(x).to, getattr(torch, fmt.dtype.name))
         peers["torch"] = Peer(work, lambda tensor: tensor.view(torch.uint8).numpy())
     if jax and fmt.bits != 6 and hasattr(jax.numpy, fmt.dtype.name):
         cast, on_device = jax.jit(lambda a: a.astype(fmt.dtype)), jax.device_put(x)

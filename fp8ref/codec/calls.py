@@ -13,10 +13,10 @@ from .._core import shortcut
 from .dispatch import adapter_for, needs_adapter
 from .operands import Array, as_array, as_codes, is_masked
 from .outputs import Out, given_outputs, masked, plain_outputs, same_elements, typed_results
-from .pieces import PIECE, TILE, RandomSource, run_in_pieces, run_in_tiles
+from .pieces import PIECE, TILE, RandomSource, run_by_columns, run_in_pieces
 from .planners import Planner
 from .seeds import RandomLike, Seeded, as_random, seed_for, seeded_bits, stream
-from .threads import THREADED_FROM, workers_for
+from .threads import THREADED_FROM, count_workers, workers_for
 from .ufuncs import ufunc_for
 
 
@@ -49,12 +49,10 @@ class Call:
         typed: bool = False,
     ) -> Any:
         """`typed` asks for codes in their format's own dtype."""
+        if workers is not None:
+            count_workers(workers)
         results = None
-        if (
-            rng is None
-            and random is None
-            and (workers is None or (type(workers) is int and workers == 1))
-        ):
+        if rng is None and random is None and workers in (None, 1):
             results = shortcut(self.ufunc, operands, out, THREADED_FROM)
         if results is None:
             if any(map(needs_adapter, (*operands, random))):
@@ -77,7 +75,7 @@ class Call:
         elif random is not None:
             inputs.append(as_random(random, mode))
 
-        if workers is None or (type(workers) is int and workers == 1):
+        if workers in (None, 1):
             if (results := shortcut(call.ufunc, inputs, out, THREADED_FROM)) is not None:
                 return results
             plain = out is None and not any(map(is_masked, inputs))
@@ -95,7 +93,7 @@ class Call:
         inputs = self._protected(inputs, [array for array in given if array is not None], seed)
         if seed is not None and all(_is_stored_by_columns(x, outputs[0]) for x in inputs):
             random = Seeded(seed, seeded_bits(self.planner.mode), outputs[0].shape)
-            run_in_tiles(self.ufunc, [*inputs, *outputs], len(inputs), random.__getitem__, threads)
+            run_by_columns(self.ufunc, inputs, outputs, random.__getitem__, threads)
         elif seed is not None or outputs[0].size >= THREADED_FROM:
             run_in_pieces(self.ufunc, inputs, outputs, self._stream(seed), threads)
         else:

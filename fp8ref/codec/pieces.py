@@ -57,15 +57,15 @@ def run_in_pieces(
         run_tasks(task, range(0, whole.itersize, TASK), threads)
 
 
-def run_in_tiles(
+def run_by_columns(
     ufunc: Callable[..., object],
-    matrices: Sequence[Array],
-    inputs: int,
+    inputs: Sequence[Array],
+    outputs: Sequence[Array],
     random: Callable[[tuple[slice, ...]], Array],
     workers: int,
 ) -> None:
     """For matrices stored by columns. Random bits come by rows, so both meet in a cached tile."""
-    rows, columns = matrices[0].shape
+    rows, columns = outputs[0].shape
     tiles = [
         np.s_[row : min(row + TILE, rows), column : min(column + TILE, columns)]
         for column in range(0, columns, TILE)
@@ -73,7 +73,8 @@ def run_in_tiles(
     ]
 
     def task(k: int) -> None:
-        parts = [matrix[tiles[k]] for matrix in matrices]
-        ufunc(*parts[:inputs], np.asfortranarray(random(tiles[k])), *parts[inputs:])
+        tile = tiles[k]
+        bits = np.asfortranarray(random(tile))
+        ufunc(*(x[tile] for x in inputs), bits, *(out[tile] for out in outputs))
 
     run_tasks(task, range(len(tiles)), workers)

@@ -105,7 +105,7 @@ def run_tasks(task: Callable[[int], object], starts: range, workers: int) -> Non
                 helper.start()
                 helpers.append(helper)
         work(Exception)
-        for helper in helpers:
+        for helper in helpers:  # before `stopped` could cut their last runs short
             helper.join()
     finally:
         stopped = True

@@ -76,7 +76,7 @@ def abs_max_quantize(
     own = native(x.dtype)
 
     top, padding = _constants(value_range[1], epsilon, own)
-    largest = largest_magnitude(x, tuple(axis) if np.iterable(axis) else axis, keepdims=True)
+    largest = largest_magnitude(x, axis, keepdims=True)
     with np.errstate(all="ignore"):
         scale = _rounded(top / _rounded(widened(largest) + padding, own), own)
     ordinary = scale.min(initial=1) > 0 and scale.max(initial=1) < np.inf

@@ -9,18 +9,19 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..codec.dtypes import FLOAT32, DType, native
 from ..codec.functions import astype, round
 from ..codec.operands import Array, refuse_masked
-from ..codec.threads import THREADED_FROM, count_workers, run_tasks
+from ..codec.pieces import PIECE
+from ..codec.threads import run_tasks, workers_for
 from ..formats import Format
 from ..scaling.jobs import block_maxima
 from ..scaling.kernels import KERNEL_DTYPES
 
 Axes: TypeAlias = int | tuple[int, ...] | None
-_PIECE = 1 << 17  # elements whose intermediate arrays stay in cache together
 
 
 def largest_magnitude(x: Array, axis: Axes = None, keepdims: bool = False) -> Any:
     """max |x|: NaN if there is one, and 0 if x is empty."""
     refuse_masked("a scale", x)
+    axis = tuple(axis) if np.iterable(axis) else axis
     if not x.size or native(x.dtype) not in KERNEL_DTYPES:
         return np.max(np.abs(x), axis, keepdims=keepdims, initial=0)
     spanned = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
@@ -51,19 +52,18 @@ def in_pieces(function: Callable[[Array, Array], Array], x: Array, scale: Array)
     """An elementwise function of x and a scale, some rows at a time so that it works in cache."""
     refuse_masked("a scale", x)
     quietly = np.errstate(all="ignore")(function)  # NaN and Inf are results like any other
-    if x.size <= _PIECE or np.broadcast(x, scale).shape != x.shape:
+    if x.size <= PIECE or np.broadcast(x, scale).shape != x.shape:
         return np.asarray(quietly(x, scale))
     scales = np.broadcast_to(scale, x.shape)
     results = np.empty_like(x, quietly(x[:0], scales[:0]).dtype)
     outermost = max(range(x.ndim), key=lambda axis: (x.shape[axis] > 1) * abs(x.strides[axis]))
-    rows = max(1, _PIECE * x.shape[outermost] // x.size)
+    rows = max(1, PIECE * x.shape[outermost] // x.size)
 
     def task(start: int) -> None:
         part = (slice(None),) * outermost + (slice(start, start + rows),)
         results[part] = quietly(x[part], scales[part])
 
-    workers = count_workers(None) if x.size >= THREADED_FROM else 1
-    run_tasks(task, range(0, x.shape[outermost], rows), workers)
+    run_tasks(task, range(0, x.shape[outermost], rows), workers_for(x.size, None))
     return results
 
 

@@ -136,7 +136,7 @@ class QuantOps:
     @classmethod
     def create_weights_ops(cls, w: ArrayLike, *, weight_params: WeightParams) -> Self:
         axis, expected = weight_params.axis, weight_params.expected_scale_shape
-        bounds = largest_magnitude(as_floats(w), tuple(axis) if np.iterable(axis) else axis, True)
+        bounds = largest_magnitude(as_floats(w), axis, True)
         if expected is not None and bounds.shape != np.broadcast_shapes(expected):
             raise ValueError(f"the scale has shape {bounds.shape}, not the expected {expected}")
         return cls._create(bounds, weight_params.prec, weight_params.half_shift)
